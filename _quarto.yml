@@ -1,0 +1,30 @@
+project:
+  type: website
+
+format:
+  html:
+    theme: cosmo
+    toc: true
+    html-math-method: mathml
+
+website:
+  navbar:
+    search: true
+  sidebar:
+    style: floating
+    contents:
+      - index.ipynb
+      - section: Ground
+        contents: 1_ground/*.ipynb
+      - section: Blocks
+        contents: 2_blocks/*.ipynb
+      - section: Components
+        contents: 3_components/*.ipynb
+      - section: The bundled model
+        contents: 4_tiny/*.ipynb
+      - section: Training
+        contents: 5_training/*.ipynb
+      - section: Using and measuring
+        contents: 6_front/*.ipynb
+
+metadata-files: [nbdev.yml]

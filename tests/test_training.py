@@ -1,0 +1,72 @@
+"""The training, evaluation and benchmark commands, in miniature."""
+
+import json
+import re
+from dataclasses import replace
+
+import pytest
+import torch
+
+import ttsbook
+from ttsbook.cli import main
+from ttsbook.train._corpus import Utterance, pack_shard
+from ttsbook.train._recipe import Plan, train
+
+STEPS = {name: 2 for name in Plan.__annotations__ if name.endswith("_steps")}
+MINIATURE = Plan(shards=4, shard_size=16, compared=1, **STEPS)
+
+
+def made_up_utterance(voice, rng):
+    durations = torch.cat([torch.tensor([6]), torch.tensor([2, 3, 7] * 10), torch.tensor([14])])
+    hops = int(durations.sum())
+    audio = (3000 * torch.randn(hops * 256, generator=rng)).short()
+    pitch = 100 + 100 * torch.rand(hops, generator=rng)
+    return Utterance(audio, pitch, torch.randint(40, (32,), generator=rng), durations, torch.tensor([voice]))
+
+
+def test_stages_make_a_model_and_are_not_done_twice(tmp_path):
+    rng = torch.Generator().manual_seed(0)
+    (tmp_path / "corpus").mkdir()
+    for number in range(4):
+        shard = pack_shard([made_up_utterance(number % 2, rng) for _ in range(16)])
+        (tmp_path / "corpus" / f"{number:03}.safetensors").write_bytes(shard)
+    scores = {"filter": {"pesq": 2, "dnsmos": 3}, "filter-gan": {"pesq": 2.5, "dnsmos": 2.9}}
+    (tmp_path / "vocoders.json").write_text(json.dumps(scores))  # the judges are tested with real speech below
+
+    train(tmp_path, MINIATURE)
+    assert (tmp_path / "model/vocoder.safetensors").read_bytes() == (tmp_path / "filter-gan.safetensors").read_bytes()
+    chunk = next(ttsbook.load(tmp_path / "model").stream("Hello.", seed=0))
+    assert chunk.codes.shape[0] == 8 and chunk.audio.std() > 0
+
+    written = {path: path.stat().st_mtime_ns for path in tmp_path.glob("*.*")}
+    train(tmp_path, MINIATURE)
+    assert written == {path: path.stat().st_mtime_ns for path in tmp_path.glob("*.*")}
+
+
+def test_a_missing_wordnet_says_what_to_install(tmp_path, capsys):
+    assert main(["train", str(tmp_path / "run"), "--wordnet", str(tmp_path)]) == 2
+    assert "wordnet-base" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_the_whole_recipe_with_piper(tmp_path):
+    lines = [f"crate number {n} stood beside the old green door{'?' * (n % 2)}" for n in range(600)]
+    (tmp_path / "data.noun").write_text("\n".join(f'a gloss; "{line}"' for line in lines))
+    train(tmp_path / "run", replace(MINIATURE, wordnet=tmp_path))
+    scores = json.loads((tmp_path / "run" / "vocoders.json").read_text())
+    assert scores["filter"]["pesq"] > scores["hift"]["pesq"]  # untrained, only the filters make speech
+    assert ttsbook.load(tmp_path / "run" / "model").voices == ["ljspeech", "john"]
+
+
+@pytest.mark.slow
+def test_whisper_understands_both_voices(capsys):
+    assert main(["evaluate", "--lines", "10"]) == 0
+    rows = re.findall(r"\| (\w+) +\| ([\d.]+)% +\| [\d.]+% +\| ([\d.]+)", capsys.readouterr().out)
+    assert [voice for voice, _, _ in rows] == ["ljspeech", "john"]
+    assert all(float(error) <= 6 and float(quality) >= 2.9 for _, error, quality in rows)
+
+
+@pytest.mark.slow
+def test_the_benchmark_reports_both_engines(capsys):
+    assert main(["bench"]) == 0
+    assert len(re.findall(r"\| [\d.]+ +\| [\d.]+ +\| [\d.]+ +\|", capsys.readouterr().out)) == 3

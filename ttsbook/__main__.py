@@ -1,0 +1,3 @@
+from ttsbook.cli import main
+
+raise SystemExit(main())
