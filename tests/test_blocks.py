@@ -71,7 +71,11 @@ def test_transformer_equals_qwen2():
 
 
 def test_transformer_equals_mimi():
-    theirs = scrambled(MimiTransformerModel(transformers.MimiConfig(**SIZES, head_dim=12, sliding_window=4)))
+    theirs = scrambled(
+        MimiTransformerModel(
+            transformers.MimiConfig(**SIZES, head_dim=12, sliding_window=4, attn_implementation="eager")
+        )
+    )
     config = replace(PLAIN, norm="layer", norm_eps=1e-5, mlp="gelu", layer_scale=True, final_norm=False, window=4)
     names = {"mlp.fc1": "up", "mlp.fc2": "down", "self_attn_layer_scale.scale": "attention_scale"}
     tensors = theirs.state_dict()

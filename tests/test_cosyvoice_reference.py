@@ -32,6 +32,7 @@ HIFT_NAMES = [
 PANEL_NAMES = [
     (r"^discriminators\.", ""),
     (r"band_convs", "bands"),
+    (r"spec_fn\.", ""),
     (r"convs|discriminators", "layers"),
     (r"conv_post|out", "head"),
     (r"weight_g", "parametrizations.weight.original0"),
@@ -42,7 +43,9 @@ PANEL_NAMES = [
 def loaded(module, tensors, renames):
     for pattern, replacement in renames:
         tensors = {re.sub(pattern, replacement, name): tensor for name, tensor in tensors.items()}
-    load_weights(module, {name: tensor for name, tensor in tensors.items() if not name.endswith("window")})
+    for name in [name for name in tensors if name.endswith("window")]:  # the case's STFT windows are synthetic too
+        module.get_buffer(name).copy_(tensors.pop(name))
+    load_weights(module, tensors)
     return module.requires_grad_(False)
 
 

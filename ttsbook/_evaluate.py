@@ -55,7 +55,7 @@ def dnsmos(clips: Sequence[np.ndarray]) -> float:
 
     return float(np.mean([run(clip.clip(-1, 1), 16000)["ovrl_mos"] for clip in tqdm(clips, "DNSMOS", leave=False)]))
 
-# %% ../nbs/6_front/3_evaluate.ipynb #e100b0d3
+# %% ../nbs/6_front/3_evaluate.ipynb #1da1c778
 def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     """A table that reads well in a terminal and in a page."""
     lines = [header, *rows]
@@ -68,7 +68,7 @@ def _read_sentences(path: Path | None, lines: int) -> list[str]:
     _check_number("lines", lines, 1, whole=True)
     path = path or _BUNDLED.parent / "everyday.txt"
     try:
-        texts = [line.strip() for line in path.read_text(encoding="utf-8-sig").splitlines() if line.strip()]
+        texts = [" ".join(line.split()) for line in path.read_text(encoding="utf-8-sig").splitlines() if line.strip()]
     except UnicodeDecodeError as error:
         raise ValueError(f"{path} is not UTF-8 text; save it as UTF-8") from error
     if not texts or any("\0" in text for text in texts):

@@ -5,15 +5,16 @@
 # %% auto #0
 __all__ = ['check_writable', 'write_whole']
 
-# %% ../nbs/1_ground/5_files.ipynb #d29c7c05
+# %% ../nbs/1_ground/5_files.ipynb #e1b3b04f
 import os
+import shutil
 import uuid
 from pathlib import Path
 
-# %% ../nbs/1_ground/5_files.ipynb #a35f3188
+# %% ../nbs/1_ground/5_files.ipynb #05434573
 def check_writable(path: str | os.PathLike[str]) -> None:
     """Raise an OSError that names `path` if a file plainly cannot be made there."""
-    target, refusal = Path(path).resolve(), f"cannot write {str(path)!r}"
+    target, refusal = Path(os.path.realpath(path)), f"cannot write {str(path)!r}"
     if target.is_dir():
         raise IsADirectoryError(f"{refusal}: it is a folder")
     if not target.parent.is_dir():
@@ -23,14 +24,16 @@ def check_writable(path: str | os.PathLike[str]) -> None:
     if not os.access(target.parent, os.W_OK) or (target.exists() and not os.access(target, os.W_OK)):
         raise PermissionError(f"{refusal}: permission denied")
 
-# %% ../nbs/1_ground/5_files.ipynb #969701ea
+# %% ../nbs/1_ground/5_files.ipynb #351edb00
 def write_whole(path: str | os.PathLike[str], content: bytes) -> None:
     """Replace `path` with `content`, or leave it as it was."""
     check_writable(path)
-    target = Path(path).resolve()
+    target = Path(os.path.realpath(path))
     draft = target.with_name(f".{uuid.uuid4().hex}.part")
     try:
         draft.write_bytes(content)
+        if target.exists():
+            shutil.copymode(target, draft)
         os.replace(draft, target)
     except OSError as error:
         raise type(error)(f"cannot write {str(path)!r}: {error.strerror or error}") from error

@@ -118,7 +118,7 @@ def write_audio(path: str | os.PathLike[str], audio: np.ndarray, sample_rate: in
     soundfile.write(encoded, np.clip(audio, -1, 1), sample_rate, format=_FORMATS[Path(path).suffix.lower()])
     write_whole(path, encoded.getvalue())
 
-# %% ../nbs/1_ground/1_audio.ipynb #88d69b33
+# %% ../nbs/1_ground/1_audio.ipynb #c2319c23
 def _read_file(path: str | os.PathLike[str]) -> tuple[np.ndarray, int]:
     with open(path, "rb") as file:
         try:
@@ -136,7 +136,7 @@ def read_audio(source: Any, sample_rate: int) -> np.ndarray:
     if isinstance(samples, Tensor):
         samples = samples.detach().cpu().to(torch.float32 if samples.is_floating_point() else samples.dtype)
     samples = np.asarray(samples)
-    if samples.dtype.kind not in "fi" or samples.ndim not in (1, 2) or not np.isscalar(rate):
+    if samples.dtype.kind not in "fi" or samples.ndim not in (1, 2) or np.ndim(rate):
         raise ValueError("audio must be a path, an array of samples, or a (samples, rate) pair")
     _check_number("the sample rate", rate, 1000, 768_000)
     if samples.size == 0 or not np.isfinite(samples).all():

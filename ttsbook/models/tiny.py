@@ -116,7 +116,7 @@ def _tune_for_small_steps(model: nn.Module) -> None:
         if isinstance(module, nn.Linear) and module.weight.is_cpu and module.weight.dtype == torch.float32:
             module.weight.data = module.weight.data.T.contiguous().T
 
-# %% ../../nbs/4_tiny/3_tiny.ipynb #15c9176f
+# %% ../../nbs/4_tiny/3_tiny.ipynb #92a84a4d
 class Tiny(TextToSpeech):
     """The small English model that ships with ttsbook. Get one from `ttsbook.load`."""
 
@@ -133,6 +133,7 @@ class Tiny(TextToSpeech):
         for name, part in zip(("codec", "pitch", "network", "vocoder"), parts, strict=True):
             read_weights(folder / f"{name}.safetensors", part)
             _tune_for_small_steps(part.to(device, dtype if part is self._network else torch.float32))
+        self._network.tie(self._codec)
 
     def _decoder(self, sampler: Sampler, seed: int, recorder: AttentionRecorder | None = None) -> Decoder:
         slow, fast, codebooks = self._network.slow, self._network.fast, len(self._codec.quantizer.entries)

@@ -77,7 +77,7 @@ class Learner:
         """Everything that has a `state_dict`."""
         return [self.module, *self.optimisers]
 
-# %% ../../nbs/5_training/2_loop.ipynb #b133c6d7
+# %% ../../nbs/5_training/2_loop.ipynb #cb59d9c4
 Losses = Mapping[str, Tensor]  # "loss" is learned from; the rest are reported
 
 
@@ -101,7 +101,8 @@ def fit(run: Run, learners: list[Learner], step: Callable[[torch.Generator], Ite
     last_save = time.monotonic()
     bar = tqdm(range(done, run.steps), run.path.stem, run.steps, initial=done, mininterval=2)
     for index in bar:
-        began, report = time.monotonic(), {}
+        began = time.monotonic()
+        report: dict[str, float] = {}
         rate_share = min((index + 1) / 50, 1, (run.steps - index) / (0.4 * run.steps))
         for learner, losses in zip(learners, step(torch.Generator().manual_seed(index)), strict=True):
             learner.learn(losses["loss"], rate_share)

@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['STAGES', 'Plan', 'Workshop', 'train']
 
-# %% ../../nbs/5_training/7_recipe.ipynb #0a9258cc
+# %% ../../nbs/5_training/7_recipe.ipynb #bc797f0f
 import json
 import random
+import statistics
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -122,9 +123,10 @@ def _codec(shop: Workshop) -> None:
     shop.teach("codec", shop.plan.decoder_steps, [Learner(codec, 2e-3)], step)
     shop.teach("pitch", shop.plan.pitch_steps, [Learner(pitch, 2e-3)], partial(pitch_step, pitch, shop.tape))
 
-# %% ../../nbs/5_training/7_recipe.ipynb #29c4bc02
+# %% ../../nbs/5_training/7_recipe.ipynb #a337c87c
 def _network(shop: Workshop) -> None:
     codec, network, utterances = shop.codec("codebooks"), _untrained_parts(len(TEACHERS))[2], shop.utterances()
+    network.tie(codec)
     lengths = [len(each.pitch) // shop.tape.pitch.shape[1] for each in utterances]
     latents, codes = shop.tape.latents(codec).split(lengths), shop.codes.split(lengths)
     lessons: list[list[Lesson]] = [[] for _ in TEACHERS]
@@ -132,6 +134,13 @@ def _network(shop: Workshop) -> None:
         lessons[int(each.voice)].append(make_lesson(each.symbols, int(each.voice), each.durations, *frames))
     step = partial(network_step, network, codec, lessons)
     shop.teach("network", shop.plan.network_steps, [Learner(network, 3e-3, weight_decay=0.05)], step)
+    log = torch.load(shop.folder / "network.pt", weights_only=True)["log"]
+    curves = {
+        name: [round(statistics.fmean(row[name] for row in log[i : i + 50]), 4) for i in range(0, len(log), 50)]
+        for name in log[0]
+        if name not in ("loss", "seconds")
+    }
+    write_whole(shop.folder / "network-losses.json", json.dumps(curves).encode())
 
 
 def _new_vocoder(design: str) -> FilterVocoder | HiFT:

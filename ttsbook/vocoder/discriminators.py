@@ -55,7 +55,7 @@ class PeriodDiscriminator(nn.Module):
         score = self.head(features[-1])
         return Verdict(score.flatten(1), [*features, score])
 
-# %% ../../nbs/3_components/5_discriminators.ipynb #28420d97
+# %% ../../nbs/3_components/5_discriminators.ipynb #b8970b59
 def _spectral_layers(inputs: int, channels: int) -> nn.ModuleList:
     strided = [_conv(channels, channels, (3, 9), (1, 2)) for _ in range(3)]
     return nn.ModuleList([_conv(inputs, channels, (3, 9)), *strided, _conv(channels, channels, (3, 3))])
@@ -64,9 +64,11 @@ def _spectral_layers(inputs: int, channels: int) -> nn.ModuleList:
 class ResolutionDiscriminator(nn.Module):
     """Judges the complex STFT of audio [batch, samples], band by band."""
 
+    window: Tensor
+
     def __init__(self, window: int, channels: int = 32, classes: int = 0) -> None:
         super().__init__()
-        self.window = window
+        self.register_buffer("window", torch.hann_window(window), persistent=False)
         self.edges = [int(share * (window // 2 + 1)) for share in (0.1, 0.25, 0.5, 0.75)]
         self.bands = nn.ModuleList(_spectral_layers(2, channels) for _ in range(5))
         self.head = _conv(channels, 1, (3, 3))
@@ -75,8 +77,7 @@ class ResolutionDiscriminator(nn.Module):
     def forward(self, audio: Tensor, label: Tensor | None = None) -> Verdict:
         audio = audio - audio.mean(-1, keepdim=True)
         audio = 0.8 * audio / (audio.abs().amax(-1, keepdim=True) + 1e-9)
-        window = torch.hann_window(self.window, device=audio.device)
-        spectra = torch.stft(audio, self.window, self.window // 4, window=window, return_complex=True)
+        spectra = torch.stft(audio, len(self.window), len(self.window) // 4, window=self.window, return_complex=True)
         bands = rearrange(torch.view_as_real(spectra), "b f t c -> b c t f").tensor_split(self.edges, dim=-1)
         outputs = [_activations(layers.children(), band) for layers, band in zip(self.bands, bands, strict=True)]
         joined = torch.cat([band[-1] for band in outputs], dim=-1)
