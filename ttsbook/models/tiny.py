@@ -99,8 +99,9 @@ def _speak(
             )
             index += 1
 
-# %% ../../nbs/4_tiny/3_tiny.ipynb #a68d6e2f
+# %% ../../nbs/4_tiny/3_tiny.ipynb #fcac9e40
 _BUNDLED = Path(str(files("ttsbook"))) / "assets" / "tiny"
+_HEADROOM = 0.6
 
 
 def _untrained_parts(voices: int) -> tuple[Codec, PitchPredictor, Network, FilterVocoder]:
@@ -116,7 +117,7 @@ def _tune_for_small_steps(model: nn.Module) -> None:
         if isinstance(module, nn.Linear) and module.weight.is_cpu and module.weight.dtype == torch.float32:
             module.weight.data = module.weight.data.T.contiguous().T
 
-# %% ../../nbs/4_tiny/3_tiny.ipynb #92a84a4d
+# %% ../../nbs/4_tiny/3_tiny.ipynb #cb2fab58
 class Tiny(TextToSpeech):
     """The small English model that ships with ttsbook. Get one from `ttsbook.load`."""
 
@@ -164,10 +165,10 @@ class Tiny(TextToSpeech):
     @torch.inference_mode()
     def _render(self, codes: Tensor, state: _SoundState) -> np.ndarray:
         envelope, pitch = self._codec.decode(codes[None].to(self.device), state.codec)
-        return self._vocoder(envelope, pitch, state.vocoder)[0].clamp(-1, 1).cpu().numpy()
+        return (_HEADROOM * self._vocoder(envelope, pitch, state.vocoder)[0]).clamp(-1, 1).cpu().numpy()
 
     def _encode(self, audio: Tensor) -> Tensor:
-        audio = F.pad(audio, (0, -len(audio) % (_STACK * _HOP)))[None].to(self.device)
+        audio = F.pad(audio / _HEADROOM, (0, -len(audio) % (_STACK * _HOP)))[None].to(self.device)
         pitch = self._pitch(log_mel(_one_hop_early(audio), self.sample_rate)).clamp(50, 600)
         return self._codec.encode(audio, pitch)[0].cpu()
 
