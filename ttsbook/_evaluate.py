@@ -48,12 +48,13 @@ class Listener:
             heard += self.processor.batch_decode(tokens, skip_special_tokens=True)
         return heard
 
-# %% ../nbs/6_front/3_evaluate.ipynb #5708148f
+# %% ../nbs/6_front/3_evaluate.ipynb #e53c83f7
 def dnsmos(clips: Sequence[np.ndarray]) -> float:
     """The mean overall DNSMOS of 16 kHz clips."""
     from speechmos.dnsmos import run
 
-    return float(np.mean([run(clip.clip(-1, 1), 16000)["ovrl_mos"] for clip in tqdm(clips, "DNSMOS", leave=False)]))
+    looped = [np.resize(clip.clip(-1, 1), max(len(clip), 144_160)) for clip in clips]
+    return float(np.mean([run(clip, 16000)["ovrl_mos"] for clip in tqdm(looped, "DNSMOS", leave=False)]))
 
 # %% ../nbs/6_front/3_evaluate.ipynb #1da1c778
 def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

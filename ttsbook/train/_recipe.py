@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['STAGES', 'Plan', 'Workshop', 'train']
 
-# %% ../../nbs/5_training/7_recipe.ipynb #bc797f0f
+# %% ../../nbs/5_training/7_recipe.ipynb #85b338e8
 import json
 import random
 import statistics
@@ -37,9 +37,7 @@ from ttsbook.train._corpus import (
 )
 from ._loop import Learner, Losses, Run, fit
 from ._network import Lesson, make_lesson, network_step
-from ._vocoder import attempt, gan_step, narrow_panel, spectral_step, vocode
-from ..vocoder.filter import FilterVocoder
-from ..vocoder.hift import _SMALL, HiFT
+from ._vocoder import attempt, gan_step, narrow_panel, new_vocoder, spectral_step, vocode
 
 # %% ../../nbs/5_training/7_recipe.ipynb #c7caa6dd
 @dataclass(frozen=True)
@@ -123,7 +121,7 @@ def _codec(shop: Workshop) -> None:
     shop.teach("codec", shop.plan.decoder_steps, [Learner(codec, 2e-3)], step)
     shop.teach("pitch", shop.plan.pitch_steps, [Learner(pitch, 2e-3)], partial(pitch_step, pitch, shop.tape))
 
-# %% ../../nbs/5_training/7_recipe.ipynb #a337c87c
+# %% ../../nbs/5_training/7_recipe.ipynb #3d388b69
 def _network(shop: Workshop) -> None:
     codec, network, utterances = shop.codec("codebooks"), _untrained_parts(len(TEACHERS))[2], shop.utterances()
     network.tie(codec)
@@ -143,13 +141,9 @@ def _network(shop: Workshop) -> None:
     write_whole(shop.folder / "network-losses.json", json.dumps(curves).encode())
 
 
-def _new_vocoder(design: str) -> FilterVocoder | HiFT:
-    return FilterVocoder() if design == "filter" else HiFT(_SMALL)
-
-
 def _vocoder(design: str, batch: tuple[int, int], shop: Workshop) -> None:
     torch.manual_seed(0)
-    vocoder, panel = _new_vocoder(design), narrow_panel()
+    vocoder, panel = new_vocoder(design), narrow_panel()
     pair = partial(attempt, vocoder, shop.codec("codec"), shop.tape)
     steps, gan_steps = (getattr(shop.plan, f"{design}_{name}") for name in ("steps", "gan_steps"))
     shop.teach(design, steps, [Learner(vocoder, 2e-3)], lambda rng: spectral_step(*pair(batch, rng)))
@@ -157,13 +151,13 @@ def _vocoder(design: str, batch: tuple[int, int], shop: Workshop) -> None:
     players = [Learner(panel, 1e-3, muon=False), Learner(vocoder, 3e-4)]
     shop.teach(f"{design}-gan", gan_steps, players, lambda rng: gan_step(panel, *pair((4, 6), rng)))
 
-# %% ../../nbs/5_training/7_recipe.ipynb #bf765092
+# %% ../../nbs/5_training/7_recipe.ipynb #80861e1c
 def _compare(shop: Workshop) -> None:
     if (shop.folder / "vocoders.json").exists():
         return
     vocoders: dict[str, Vocoder] = {"griffin-lim": by_griffin_lim}
     for name in ("hift", "hift-gan", "filter", "filter-gan"):
-        vocoder = _new_vocoder(name.removesuffix("-gan"))
+        vocoder = new_vocoder(name.removesuffix("-gan"))
         read_weights(shop.file(name), vocoder)
         vocoders[name] = partial(vocode, vocoder)
     sentences = [[each for each in read_shard(shop.shard(v)) if len(each.symbols) > 25] for v in range(len(TEACHERS))]
