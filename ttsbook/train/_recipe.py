@@ -121,8 +121,10 @@ def _codec(shop: Workshop) -> None:
     shop.teach("codec", shop.plan.decoder_steps, [Learner(codec, 2e-3)], step)
     shop.teach("pitch", shop.plan.pitch_steps, [Learner(pitch, 2e-3)], partial(pitch_step, pitch, shop.tape))
 
-# %% ../../nbs/5_training/7_recipe.ipynb #3d388b69
+# %% ../../nbs/5_training/7_recipe.ipynb #532a395a
 def _network(shop: Workshop) -> None:
+    if (shop.folder / "network-losses.json").exists():
+        return
     codec, network, utterances = shop.codec("codebooks"), _untrained_parts(len(TEACHERS))[2], shop.utterances()
     network.tie(codec)
     lengths = [len(each.pitch) // shop.tape.pitch.shape[1] for each in utterances]
