@@ -9,35 +9,37 @@ __all__ = ['KVCache', 'attention_mask']
 import torch
 from torch import Tensor
 
-# %% ../nbs/2_blocks/1_cache.ipynb #858baff1
+# %% ../nbs/2_blocks/1_cache.ipynb #32adff76
 class KVCache:
     """Preallocated keys and values, each [layers, batch, heads, capacity, head_size]."""
 
     def __init__(self, shape: tuple[int, int, int, int, int], dtype: torch.dtype, device: torch.device | str) -> None:
         self.keys = torch.zeros(shape, dtype=dtype, device=device)
         self.values = torch.zeros_like(self.keys)
-        self.positions = torch.zeros(shape[3], dtype=torch.long, device=device)
+        self._layers = [(self.keys[layer], self.values[layer]) for layer in range(shape[0])]
+        self.positions = torch.arange(shape[3], device=device)
         self.length = 0  # slots in use
         self.next_position = 0
 
     @property
     def room(self) -> int:
         """How many slots are free."""
-        return len(self.positions) - self.length
+        return self.positions.shape[0] - self.length
 
     def claim(self, count: int) -> Tensor:
         """Take the next `count` slots for one forward pass, and return their positions."""
         if count > self.room:
             raise ValueError(f"the cache has room for {self.room} of its {len(self.positions)} entries, not {count}")
         claimed = self.positions[self.length : self.length + count]
-        torch.arange(self.next_position, self.next_position + count, out=claimed)
+        if self.next_position != self.length:  # until something is dropped, they are already right
+            torch.arange(self.next_position, self.next_position + count, out=claimed)
         self.length += count
         self.next_position += count
         return claimed
 
     def store(self, layer: int, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
         """Fill one layer's newly claimed slots, and return views of all that it holds."""
-        all_keys, all_values, count = self.keys[layer], self.values[layer], keys.shape[2]
+        (all_keys, all_values), count = self._layers[layer], keys.shape[2]
         all_keys.narrow(2, self.length - count, count).copy_(keys)
         all_values.narrow(2, self.length - count, count).copy_(values)
         return all_keys.narrow(2, 0, self.length), all_values.narrow(2, 0, self.length)
@@ -51,6 +53,8 @@ class KVCache:
 
     def clear(self) -> None:
         """Start again from position 0, in the same memory."""
+        if self.next_position != self.length:
+            torch.arange(len(self.positions), out=self.positions)
         self.length = self.next_position = 0
 
 # %% ../nbs/2_blocks/1_cache.ipynb #48d44d70

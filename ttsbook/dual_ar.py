@@ -53,7 +53,7 @@ class Cursor(Protocol):
     def after(self, main: Tensor, codes: Tensor) -> Self:
         """The cursor once a frame of `main` [1] and `codes` [1, codebooks] is drawn."""
 
-# %% ../nbs/3_components/7_dual_ar.ipynb #202f5c28
+# %% ../nbs/3_components/7_dual_ar.ipynb #9104e04e
 @dataclass(kw_only=True)
 class Decoder:
     """One stream's use of a slow and a fast transformer."""
@@ -84,7 +84,7 @@ def _draw_codes(decoder: Decoder, draft: Draft) -> Tensor:
     codes: list[Tensor] = []
     for _ in range(decoder.codebooks):
         draft = draft.after(codes[-1]) if codes else draft
-        state = decoder.fast(draft.rows, decoder.fast_cache)[:, -1]
+        state = decoder.fast.forward(draft.rows, decoder.fast_cache).select(1, -1)
         codes.append(sample(draft.logits(state), decoder.code_sampler, decoder.generator, guard=guard))
     return torch.stack(codes, dim=-1)
 
@@ -116,10 +116,12 @@ def _clock_ms(device: torch.device) -> float:
         torch.cuda.synchronize(device)
     return time.perf_counter() * 1000
 
-# %% ../nbs/3_components/7_dual_ar.ipynb #2e61f037
+# %% ../nbs/3_components/7_dual_ar.ipynb #ebd95844
 @torch.inference_mode()
-def generate(decoder: Decoder, cursor: Cursor, max_frames: int, chunk_frames: int) -> Generator[Frames, None, None]:
-    """Draw frames from `cursor` on, and yield them `chunk_frames` at a time."""
+def generate(
+    decoder: Decoder, cursor: Cursor, max_frames: int, chunk_frames: int, first_frames: int | None = None
+) -> Generator[Frames, None, None]:
+    """Draw frames from `cursor` on, and yield them `chunk_frames` at a time, after a first chunk of `first_frames`."""
     _check_number("max_frames", max_frames, 1, whole=True)
     _check_number("chunk_frames", chunk_frames, 1, whole=True)
     device = decoder.slow_cache.keys.device
@@ -130,17 +132,17 @@ def generate(decoder: Decoder, cursor: Cursor, max_frames: int, chunk_frames: in
     began = _clock_ms(device)
     state, main = _draw_main(decoder, cursor, mains[:, :0])
     prefill_ms = _clock_ms(device) - began
-    began, made, sent = began + prefill_ms, 0, 0
+    began, made, sent, index, due = began + prefill_ms, 0, 0, 0, first_frames or chunk_frames
     while True:
         stop: Literal["end", "limit"] | None = (
             "end" if int(main) == decoder.end_token else "limit" if made == max_frames else None
         )
-        if stop or made - sent == chunk_frames:
-            timing = Timing(sent // chunk_frames, made - sent, prefill_ms, _clock_ms(device) - began, made, bool(stop))
+        if stop or made == due:
+            timing = Timing(index, made - sent, prefill_ms, _clock_ms(device) - began, made, bool(stop))
             yield Frames(mains[0, sent:made], codes[sent:made].T, timing, stop)
             if stop:
                 return
-            began, sent, prefill_ms = _clock_ms(device), made, 0.0
+            began, sent, prefill_ms, index, due = _clock_ms(device), made, 0.0, index + 1, made + chunk_frames
         frame = _draw_codes(decoder, cursor.open_frame(state, main))
         mains[:, made], codes[made] = main, frame[0]
         cursor, made = cursor.after(main, frame), made + 1

@@ -89,9 +89,10 @@ class _RMSNorm(nn.Module):
 def _norm(config: TransformerConfig) -> nn.Module:
     return (_RMSNorm if config.norm == "rms" else nn.LayerNorm)(config.width, eps=config.norm_eps)
 
-# %% ../nbs/2_blocks/2_transformer.ipynb #1afe2ce8
+# %% ../nbs/2_blocks/2_transformer.ipynb #f746429b
 @dataclass
 class _Pass:
+    batch: int
     rotation: Rotation | None
     mask: Tensor | None
     cache: KVCache | None
@@ -109,21 +110,25 @@ class _Attention(nn.Module):
 
     def forward(self, x: Tensor, shared: _Pass) -> Tensor:
         heads, kv_heads = self.config.heads, self.config.kv_heads
-        qkv = self.qkv(x).view(*x.shape[:2], -1, self.config.head_size).transpose(1, 2)
-        qk, v = qkv.split_with_sizes([heads + kv_heads, kv_heads], dim=1)
+        rows, size, qkv = x.shape[0], self.config.head_size, F.linear(x, self.qkv.weight, self.qkv.bias)
+        stepping = rows == shared.batch  # with one position, heads and positions need no swapping
+        if stepping:
+            qkv = qkv.view(rows, -1, 1, size)
+        else:
+            qkv = qkv.view(shared.batch, rows // shared.batch, -1, size).transpose(1, 2)
+        q, k, v = qkv.split_with_sizes([heads, kv_heads, kv_heads], dim=1)
         if self.config.qk_norm:
-            qk = torch.cat([self.q_norm(qk[:, :heads]), self.k_norm(qk[:, heads:])], dim=1)
+            q, k = self.q_norm(q), self.k_norm(k)
         if shared.rotation is not None:
-            qk = shared.rotation(qk)
-        q, k = qk.split_with_sizes([heads, kv_heads], dim=1)
+            q, k = shared.rotation(torch.cat([q, k], dim=1)).split_with_sizes([heads, kv_heads], dim=1)
         if shared.cache is not None:
             k, v = shared.cache.store(self.layer, k, v)
         if shared.recorder is not None:
             shared.recorder._record(self.layer, q, k, shared.mask)
         mixed = F.scaled_dot_product_attention(q, k, v, shared.mask, enable_gqa=heads != kv_heads)
-        return self.out(mixed.transpose(1, 2).flatten(2))
+        return F.linear((mixed if stepping else mixed.transpose(1, 2)).reshape(rows, -1), self.out.weight)
 
-# %% ../nbs/2_blocks/2_transformer.ipynb #e2b84312
+# %% ../nbs/2_blocks/2_transformer.ipynb #58d9b6ce
 class _Layer(nn.Module):
     def __init__(self, config: TransformerConfig, layer: int) -> None:
         super().__init__()
@@ -137,17 +142,15 @@ class _Layer(nn.Module):
             self.mlp_scale = nn.Parameter(torch.ones(config.width))
 
     def forward(self, x: Tensor, shared: _Pass) -> Tensor:
-        change = self.attention(self.attention_norm(x), shared)
+        change = self.attention.forward(self.attention_norm.forward(x), shared)
         x = x + (change * self.attention_scale if self.scaled else change)
-        hidden = self.up(self.mlp_norm(x))
+        hidden = F.linear(self.mlp_norm.forward(x), self.up.weight)
         if self.gated:
             gate, hidden = hidden.chunk(2, dim=-1)
-            change = self.down(F.silu(gate) * hidden)
-        else:
-            change = self.down(F.gelu(hidden))
+        change = F.linear(F.silu(gate) * hidden if self.gated else F.gelu(hidden), self.down.weight)
         return x + (change * self.mlp_scale if self.scaled else change)
 
-# %% ../nbs/2_blocks/2_transformer.ipynb #b991bb0a
+# %% ../nbs/2_blocks/2_transformer.ipynb #41dc73c7
 class Transformer(nn.Module):
     """A stack of attention layers: [batch, length, width] to the same shape."""
 
@@ -165,7 +168,7 @@ class Transformer(nn.Module):
         return KVCache((config.layers, batch, config.kv_heads, capacity, config.head_size), weight.dtype, weight.device)
 
     def forward(self, x: Tensor, cache: KVCache | None = None, recorder: AttentionRecorder | None = None) -> Tensor:
-        config, count = self.config, x.shape[1]
+        config, (batch, count, width) = self.config, x.shape
         if cache is None:
             positions = seen = torch.arange(count, device=x.device)
         else:
@@ -175,10 +178,11 @@ class Transformer(nn.Module):
             seen = cache.positions[: cache.length]
         sees_all = not config.causal or (count == 1 and config.window is None)
         mask = None if sees_all else attention_mask(positions, seen, config.window)
-        shared = _Pass(Rotation(config.rope, positions) if config.rope else None, mask, cache, recorder)
+        shared = _Pass(batch, Rotation(config.rope, positions) if config.rope else None, mask, cache, recorder)
+        x = x.reshape(-1, width)
         for layer in self.layers:
             x = layer(x, shared)
-        return self.norm(x)
+        return self.norm.forward(x).view(batch, count, width)
 
 # %% ../nbs/2_blocks/2_transformer.ipynb #bb8d5ebd
 _FUSED = {"q_proj": ("q_proj", "k_proj", "v_proj"), "gate_proj": ("gate_proj", "up_proj")}

@@ -142,7 +142,7 @@ class Network(nn.Module):
         remaining = torch.where(starts[:, None] & (ahead > 0), ahead, 2 * _STACK).amin(-1)
         return codec.to_latent(*self.sketcher(state, hops, remaining))[:, 0]
 
-# %% ../../nbs/4_tiny/2_network.ipynb #a228b9eb
+# %% ../../nbs/4_tiny/2_network.ipynb #0efccd6d
 @dataclass(frozen=True)
 class Draft:
     network: Network
@@ -155,19 +155,22 @@ class Draft:
     def rows(self) -> Tensor:
         net = self.network
         steps = net.codebooks.weight
-        row = net.missing_to_fast((self.missing / 4).to(steps.dtype)) + steps[self.codebook]
+        reader = net.missing_to_fast
+        row = torch.addmm(
+            reader.bias + steps[self.codebook], self.missing.to(steps.dtype), reader.weight.T, alpha=1 / 4
+        )
         if self.opening is None:
-            return row[:, None]
+            return row.unsqueeze(1)
         state, main = self.opening
         return torch.stack([net.state_to_fast(state), row + net.mains(main)], dim=1)
 
     def logits(self, state: Tensor) -> Tensor:
-        correction, log_sureness = self.network.code_head(state).float().chunk(2, dim=-1)
+        correction, log_sureness = self.network.code_head.forward(state).float().chunk(2, dim=-1)
         sureness, table = log_sureness.exp(), self.network.scoring[self.codebook]
         return torch.cat([sureness * (self.missing + correction), sureness], dim=1) @ table
 
     def after(self, code: Tensor) -> "Draft":
-        missing = self.missing - self.codec.quantizer.entries[self.codebook, code]
+        missing = self.missing - self.codec.quantizer.entries[self.codebook].index_select(0, code)
         return Draft(self.network, self.codec, missing, None, self.codebook + 1)
 
 # %% ../../nbs/4_tiny/2_network.ipynb #13188605

@@ -67,7 +67,7 @@ def _pieces(spoken_turns: list[tuple[int, str]]) -> Iterator[tuple[int, list[int
                 for part in cut_to_fit(phonemize(stretch)[1:-1], _MOST_SYMBOLS):
                     yield voice, symbol_ids(f"^{part}{'' if part[-1] in ',.?!' else ','}$")
 
-# %% ../../nbs/4_tiny/3_tiny.ipynb #a3bf3d3f
+# %% ../../nbs/4_tiny/3_tiny.ipynb #651e26b1
 @dataclass
 class _SoundState:
     codec: Tails = field(default_factory=Tails)
@@ -86,7 +86,8 @@ def _speak(
         with torch.inference_mode():
             cursor = Cursor.start(model._network, model._codec, symbols, voice)
         budget = request.max_frames or 3 * len(symbols) + 40
-        for frames in generate(decoder, cursor, budget, request.chunk_frames or 6):
+        first = 6 if index == 0 and request.chunk_frames is None else None
+        for frames in generate(decoder, cursor, budget, request.chunk_frames or 20, first):
             total += frames.timing.chunk_steps
             if frames.stop_reason is not None:
                 piece, cut_short = next(rest, None), cut_short or frames.stop_reason == "limit"
