@@ -22,7 +22,7 @@ from ..vocoder.filter import FilterVocoder
 from ..vocoder.hift import _SMALL, HiFT
 from ..vocoder.losses import discriminator_losses, generator_losses, mel_loss, stft_loss
 
-# %% ../../nbs/5_training/5_train_vocoder.ipynb #c4619da0
+# %% ../../nbs/5_training/5_train_vocoder.ipynb #301e52c6
 def vocode(vocoder: FilterVocoder | HiFT, envelope: Tensor, pitch: Tensor) -> Tensor:
     """Audio from the codec's output, by either design."""
     if isinstance(vocoder, FilterVocoder):
@@ -39,9 +39,9 @@ def new_vocoder(design: str) -> FilterVocoder | HiFT:
     with torch.no_grad():
         hift.source.mix.weight.fill_(1)
         hift.source.mix.bias.zero_()
-        for stage in hift.stages:
-            stage.source_down.weight *= 3
-        hift.head.bias[: hift.config.n_fft // 2 + 1] = -3  # start quiet
+        for index in range(len(hift.stages)):
+            hift.get_parameter(f"stages.{index}.source_down.weight").mul_(3)
+        hift.get_parameter("head.bias")[: hift.config.n_fft // 2 + 1] = -3  # start quiet
     return hift
 
 # %% ../../nbs/5_training/5_train_vocoder.ipynb #d4e68575
