@@ -5,26 +5,26 @@
 # %% auto #0
 __all__ = ['Vocoder', 'by_griffin_lim', 'compare', 'best']
 
-# %% ../../nbs/5_training/6_compare.ipynb #beebfd53
+# %% ../../nbs/5_training/6_compare.ipynb #14dc8924
 import time
 from collections.abc import Callable, Mapping
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from .._evaluate import dnsmos
 from ..audio import griffin_lim, resample, stft
 from ..codec import _BANDS, _HOP, _SAMPLE_RATE, Codec
 from ._corpus import Utterance
+from ._vocoder import back_in_step
 from ..vocoder.filter import _bands_to_bins
 from ..vocoder.source import SourceState, _noise, _pulse_train
 
-# %% ../../nbs/5_training/6_compare.ipynb #a815f002
+# %% ../../nbs/5_training/6_compare.ipynb #55e63f43
 def by_griffin_lim(envelope: Tensor, pitch: Tensor) -> Tensor:
     """Audio [1, samples] from the codec's output, with no trained vocoder."""
-    envelope, pitch = (F.pad(x, (1, -1), mode="replicate") for x in (envelope, pitch))
+    envelope, pitch = back_in_step(envelope), back_in_step(pitch)
     pulses = _pulse_train(pitch, _HOP, _SAMPLE_RATE, SourceState())
     stripes = stft(pulses + 0.1 * _noise(pulses.shape, pulses.device, SourceState()), 1024, _HOP).abs()
     gains = (envelope.mT @ _bands_to_bins(_BANDS, 1024, _SAMPLE_RATE)).exp().mT
