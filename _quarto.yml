@@ -21,10 +21,10 @@ website:
       - section: Components
         contents: 3_components/*.ipynb
       - section: The bundled model
-        contents: 4_tiny/*.ipynb
+        contents: 6_tiny/*.ipynb
       - section: Training
-        contents: 5_training/*.ipynb
+        contents: 7_training/*.ipynb
       - section: Using and measuring
-        contents: 6_front/*.ipynb
+        contents: 9_front/*.ipynb
 
 metadata-files: [nbdev.yml]
