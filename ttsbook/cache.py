@@ -5,21 +5,27 @@
 # %% auto #0
 __all__ = ['KVCache', 'attention_mask']
 
-# %% ../nbs/2_blocks/1_cache.ipynb #54264734
+# %% ../nbs/2_blocks/1_cache.ipynb #e3e0900d
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-# %% ../nbs/2_blocks/1_cache.ipynb #32adff76
+# %% ../nbs/2_blocks/1_cache.ipynb #5a8fb671
 class KVCache:
     """Preallocated keys and values, each [layers, batch, heads, capacity, head_size]."""
 
     def __init__(self, shape: tuple[int, int, int, int, int], dtype: torch.dtype, device: torch.device | str) -> None:
-        self.keys = torch.zeros(shape, dtype=dtype, device=device)
-        self.values = torch.zeros_like(self.keys)
-        self._layers = [(self.keys[layer], self.values[layer]) for layer in range(shape[0])]
-        self.positions = torch.arange(shape[3], device=device)
+        self._adopt(torch.zeros(shape, dtype=dtype, device=device), torch.zeros(shape, dtype=dtype, device=device))
+        self.positions = torch.arange(shape[3], device=device)  # free slots are numbered in advance
         self.length = 0  # slots in use
         self.next_position = 0
+
+    def _adopt(self, keys: Tensor, values: Tensor) -> None:
+        self.keys, self.values = keys, values
+        self._layers = [(keys[layer], values[layer]) for layer in range(len(keys))]
+
+    def _number_free_slots(self) -> None:
+        torch.arange(self.next_position, self.next_position + self.room, out=self.positions[self.length :])
 
     @property
     def room(self) -> int:
@@ -31,8 +37,6 @@ class KVCache:
         if count > self.room:
             raise ValueError(f"the cache has room for {self.room} of its {len(self.positions)} entries, not {count}")
         claimed = self.positions[self.length : self.length + count]
-        if self.next_position != self.length:  # until something is dropped, they are already right
-            torch.arange(self.next_position, self.next_position + count, out=claimed)
         self.length += count
         self.next_position += count
         return claimed
@@ -50,11 +54,25 @@ class KVCache:
         for slots in (self.keys.movedim(3, 0), self.values.movedim(3, 0), self.positions):
             slots[:count] = slots[self.length - count : self.length].clone()
         self.length = count
+        self._number_free_slots()
+
+    def renumber(self, positions: Tensor) -> None:
+        """Record that the entries' keys have been turned to `positions` [length]."""
+        self.positions[: self.length] = positions
+        self.next_position = int(positions[-1]) + 1 if self.length else 0
+        self._number_free_slots()
+
+    def reserve(self, count: int) -> None:
+        """Make room for `count` more entries, if need be by moving to memory at least twice the size."""
+        if count > self.room:
+            extra = max(count - self.room, len(self.positions))
+            self._adopt(F.pad(self.keys, (0, 0, 0, extra)), F.pad(self.values, (0, 0, 0, extra)))
+            self.positions = F.pad(self.positions, (0, extra))
+            self._number_free_slots()
 
     def clear(self) -> None:
         """Start again from position 0, in the same memory."""
-        if self.next_position != self.length:
-            torch.arange(len(self.positions), out=self.positions)
+        torch.arange(len(self.positions), out=self.positions)
         self.length = self.next_position = 0
 
 # %% ../nbs/2_blocks/1_cache.ipynb #48d44d70
