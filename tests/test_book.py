@@ -14,20 +14,35 @@ from pathlib import Path
 import nbdev.test
 import pytest
 import torch
+from transformers import AutoTokenizer
 
 ROOT = Path(__file__).parent.parent
 NOTEBOOKS = sorted(path for path in (ROOT / "nbs").rglob("*.ipynb") if ".ipynb_checkpoints" not in path.parts)
+LANGUAGE_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 LAYERS = [
     {"audio", "sampling", "rope", "_text", "_files", "_checkpoint"},
     {"cache", "transformer", "conv", "quantize"},
-    {"codec", "vocoder", "dual_ar", "speech"},
+    {"codec", "vocoder", "dual_ar", "speech", "window", "_realign", "_entries"},
+    {"streaming"},
     {"models"},
-    {"api", "cli", "train", "_evaluate", "_benchmark"},
+    {"api", "cli", "train", "_evaluate", "_benchmark", "_endurance", "_perplexity"},
 ]
 
 
+@pytest.fixture(scope="session")
+def language_model():
+    try:
+        AutoTokenizer.from_pretrained(LANGUAGE_MODEL)
+    except OSError:
+        if os.environ.get("CI"):
+            raise
+        pytest.skip(f"{LANGUAGE_MODEL} cannot be downloaded")
+
+
 @pytest.mark.parametrize("notebook", NOTEBOOKS, ids=lambda path: path.stem)
-def test_notebook_runs(notebook):
+def test_notebook_runs(notebook, request):
+    if f'from_pretrained(\\"{LANGUAGE_MODEL}' in notebook.read_text(encoding="utf-8"):
+        request.getfixturevalue("language_model")
     with torch.random.fork_rng(devices=[]):
         assert nbdev.test.test_nb(notebook, skip_flags=["notest", "gpu"])[0]
 

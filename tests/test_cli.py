@@ -1,5 +1,6 @@
 """The command, run as people run it."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -29,7 +30,11 @@ ROOT = Path(__file__).parent.parent
         (["say", "Hi.", "-o", "speech.wav/out.wav"], "speech.wav/out.wav"),
         (["say", "Hi.", "-o", "."], "folder"),
         (["say", "Hi.", "-o", "out.txt"], ".wav"),
+        (["say", "Hi.", "--attention", "sliding"], "reindex"),
         (["evaluate", "missing.txt"], "missing.txt"),
+        (["perplexity", "missing.txt"], "missing.txt"),
+        (["endure", "speech.wav", "--times", "0"], "times"),
+        (["endure", "speech.wav", "-o", "missing/out.json"], "missing/out.json"),
         ([], "required"),
     ],
 )
@@ -56,6 +61,22 @@ def test_speaking_needs_no_network_and_no_training_package(tmp_path):
     )
     subprocess.run([sys.executable, "-c", script, "say", "Hello.", "-o", "hello.wav"], cwd=tmp_path, check=True)
     assert soundfile.info(tmp_path / "hello.wav").duration > 0.3
+
+
+@pytest.mark.slow
+def test_the_long_runs_in_miniature(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path("text.txt").write_text(
+        "The tide came in, and we moved the chairs up the beach. Then we all went home for tea."
+    )
+    assert main(["endure", "text.txt", "--times", "2", "-o", "modes.json"]) == 0
+    modes = json.loads(Path("modes.json").read_text())["modes"].values()
+    assert [len(mode["readings"]) for mode in modes] == [1, 2, 2, 2] and all(mode["word_error"] < 20 for mode in modes)
+
+    assert main(["perplexity", "text.txt"]) == 2 and "needs at least 512" in capsys.readouterr().err
+    assert main(["perplexity", "text.txt", "--window", "10", "--block", "4", "-o", "windows.json"]) == 0
+    methods = json.loads(Path("windows.json").read_text())["methods"]
+    assert methods["sliding window"]["perplexity"] > methods["sink, realigned"]["perplexity"]
 
 
 @pytest.mark.slow

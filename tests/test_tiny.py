@@ -161,6 +161,9 @@ def test_half_precision_speaks(tts, dtype):
         ({"chunk_frames": 0}, "chunk_frames"),
         ({"instruct": "Whisper it."}, "Qwen3-TTS"),
         ({"temprature": 1}, "temperature"),
+        ({"attention": "sliding"}, "sliding_window"),
+        ({"attention": "sliding_window", "window": 0}, "window must be"),
+        ({"attention": "reindex", "window": 50}, "not of reindex"),
         ({"recorder": True}, "AttentionRecorder"),
     ],
 )

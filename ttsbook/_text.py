@@ -29,9 +29,10 @@ def turns(text: str) -> list[tuple[int | None, str]]:
     named = [(int(number), words.strip()) for number, words in zip(tagged[::2], tagged[1::2], strict=True)]
     return [(None, leading.strip()), *named] if leading.strip() else [*named]
 
-# %% ../nbs/1_ground/4_text.ipynb #20ae0de3
+# %% ../nbs/1_ground/4_text.ipynb #ca9c5899
 _BOUNDARY = re.compile(r"""(?<=[.?!])["')\]]* |\n""")
 _NOT_AN_END = re.compile(r"(?<![\w.'])(?:Mr|Mrs|Ms|Dr|Prof|St|Mt|vs|e\.g|i\.e|[A-HJ-Z])\.$")
+_DOUBTFUL = re.compile(r"(?:\.\w?|(?<![\w'])(?:[b-df-hj-np-tv-xz]+|etc|approx|inc|co|dept|fig|min|oz))\.$", re.I)
 
 
 def sentences(text: str) -> Iterator[str]:
@@ -39,7 +40,8 @@ def sentences(text: str) -> Iterator[str]:
     start = 0
     for boundary in _BOUNDARY.finditer(text):
         stop, after = boundary.span()
-        goes_on = text[after : after + 1].islower() or _NOT_AN_END.search(text, max(stop - 6, 0), stop)
+        doubtful = after - stop > 1 or _DOUBTFUL.search(text, max(stop - 8, 0), stop)
+        goes_on = (doubtful and text[after : after + 1].islower()) or _NOT_AN_END.search(text, max(stop - 6, 0), stop)
         if boundary[0] == "\n" or not goes_on:
             if sentence := text[start:after].strip():
                 yield sentence

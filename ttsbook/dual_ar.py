@@ -5,10 +5,11 @@
 # %% auto #0
 __all__ = ['Draft', 'Cursor', 'Decoder', 'Timing', 'Frames', 'generate', 'teacher_forced_logits']
 
-# %% ../nbs/3_components/7_dual_ar.ipynb #a6d06629
+# %% ../nbs/3_components/7_dual_ar.ipynb #a0f6303e
+import threading
 import time
-from collections.abc import Generator
-from dataclasses import dataclass
+from collections.abc import Callable, Generator
+from dataclasses import dataclass, field
 from typing import Literal, Protocol, Self
 
 import torch
@@ -16,7 +17,7 @@ from torch import Tensor
 
 from .cache import KVCache
 from .sampling import Sampler, _check_number, sample
-from .transformer import AttentionRecorder, Transformer
+from .transformer import Transformer
 
 # %% ../nbs/3_components/7_dual_ar.ipynb #d1af27e8
 class Draft(Protocol):
@@ -53,25 +54,24 @@ class Cursor(Protocol):
     def after(self, main: Tensor, codes: Tensor) -> Self:
         """The cursor once a frame of `main` [1] and `codes` [1, codebooks] is drawn."""
 
-# %% ../nbs/3_components/7_dual_ar.ipynb #9104e04e
+# %% ../nbs/3_components/7_dual_ar.ipynb #b0e15426
 @dataclass(kw_only=True)
 class Decoder:
     """One stream's use of a slow and a fast transformer."""
 
-    slow: Transformer
+    slow: Callable[[Tensor], Tensor]
     fast: Transformer
-    slow_cache: KVCache
     fast_cache: KVCache
     codebooks: int  # drawn by the fast transformer
     end_token: int
     main_sampler: Sampler
     code_sampler: Sampler
     generator: torch.Generator
-    recorder: AttentionRecorder | None = None  # of the slow transformer
+    closed: threading.Event = field(default_factory=threading.Event)  # any thread may set it, to stop the loop
 
 
 def _draw_main(decoder: Decoder, cursor: Cursor, history: Tensor) -> tuple[Tensor, Tensor]:
-    state = decoder.slow(cursor.rows, decoder.slow_cache, decoder.recorder)[:, -1]
+    state = decoder.slow(cursor.rows)[:, -1]
     logits = cursor.logits(state)
     ends = torch.arange(logits.shape[-1], device=logits.device) == decoder.end_token
     how, rng = decoder.main_sampler, decoder.generator
@@ -116,7 +116,7 @@ def _clock_ms(device: torch.device) -> float:
         torch.cuda.synchronize(device)
     return time.perf_counter() * 1000
 
-# %% ../nbs/3_components/7_dual_ar.ipynb #ebd95844
+# %% ../nbs/3_components/7_dual_ar.ipynb #3ea8c437
 @torch.inference_mode()
 def generate(
     decoder: Decoder, cursor: Cursor, max_frames: int, chunk_frames: int, first_frames: int | None = None
@@ -124,29 +124,29 @@ def generate(
     """Draw frames from `cursor` on, and yield them `chunk_frames` at a time, after a first chunk of `first_frames`."""
     _check_number("max_frames", max_frames, 1, whole=True)
     _check_number("chunk_frames", chunk_frames, 1, whole=True)
-    device = decoder.slow_cache.keys.device
-    max_frames = min(max_frames, max(decoder.slow_cache.room - cursor.rows.shape[1], 0))
-    mains = torch.zeros(1, max_frames, dtype=torch.long, device=device)
-    codes = torch.zeros(max_frames, decoder.codebooks, dtype=torch.long, device=device)
+    _check_number("first_frames", chunk_frames if first_frames is None else first_frames, 1, whole=True)
+    device = cursor.rows.device
+    mains = torch.zeros(1, 0, dtype=torch.long, device=device)
+    codes = torch.zeros(0, decoder.codebooks, dtype=torch.long, device=device)
 
     began = _clock_ms(device)
-    state, main = _draw_main(decoder, cursor, mains[:, :0])
+    state, main = _draw_main(decoder, cursor, mains)
     prefill_ms = _clock_ms(device) - began
     began, made, sent, index, due = began + prefill_ms, 0, 0, 0, first_frames or chunk_frames
-    while True:
+    while not decoder.closed.is_set():
         stop: Literal["end", "limit"] | None = (
             "end" if int(main) == decoder.end_token else "limit" if made == max_frames else None
         )
         if stop or made == due:
             timing = Timing(index, made - sent, prefill_ms, _clock_ms(device) - began, made, bool(stop))
-            yield Frames(mains[0, sent:made], codes[sent:made].T, timing, stop)
+            yield Frames(mains[0, sent:], codes[sent:].T, timing, stop)
             if stop:
                 return
             began, sent, prefill_ms, index, due = _clock_ms(device), made, 0.0, index + 1, made + chunk_frames
         frame = _draw_codes(decoder, cursor.open_frame(state, main))
-        mains[:, made], codes[made] = main, frame[0]
+        mains, codes = torch.cat([mains, main[None]], dim=1), torch.cat([codes, frame])
         cursor, made = cursor.after(main, frame), made + 1
-        state, main = _draw_main(decoder, cursor, mains[:, :made])
+        state, main = _draw_main(decoder, cursor, mains)
 
 # %% ../nbs/3_components/7_dual_ar.ipynb #2eaf1d33
 def teacher_forced_logits(fast: Transformer, draft: Draft, codes: Tensor) -> Tensor:

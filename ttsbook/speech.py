@@ -5,11 +5,12 @@
 # %% auto #0
 __all__ = ['Speech', 'Chunk', 'Voice', 'TextToSpeech']
 
-# %% ../nbs/3_components/8_speech.ipynb #b230503c
+# %% ../nbs/3_components/8_speech.ipynb #e0a9be38
 import os
+import threading
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -21,7 +22,7 @@ from .audio import Player, read_audio, write_audio
 from .dual_ar import Timing
 from .sampling import Sampler, _check_number
 
-# %% ../nbs/3_components/8_speech.ipynb #07460301
+# %% ../nbs/3_components/8_speech.ipynb #0bab6e05
 @dataclass(frozen=True, eq=False)
 class Speech:
     """Mono float32 `audio`, and its `codes` [codebooks, frames]. A notebook shows it as a player."""
@@ -48,6 +49,7 @@ class Chunk:
     codes: Tensor = field(repr=False)
     timing: Timing
     stop_reason: Literal["end", "limit"] | None
+    cache_length: int = 0  # the most entries that the model's cache held while making it
 
     @property
     def is_final(self) -> bool:
@@ -62,24 +64,27 @@ class Voice:
     text: str | None = None
     clean: bool = True
 
-# %% ../nbs/3_components/8_speech.ipynb #5dab298a
+# %% ../nbs/3_components/8_speech.ipynb #62dc585a
 _OPTION_OWNERS = {"language": "Qwen3-TTS", "instruct": "Qwen3-TTS and CosyVoice 2", "cfg": "VoxCPM and CosyVoice 2"}
 _SETTINGS = ("voice", "seed", "temperature", "top_k", "top_p", "max_frames", "chunk_frames")
 
 
 @dataclass(frozen=True)
 class _Request:
-    text: str
+    text: str | Iterator[str]  # an iterator is still being written
     voice: str | int | Voice | None
     seed: int
     sampler: Sampler
     max_frames: int | None
     chunk_frames: int | None
     options: dict[str, Any]
+    closed: threading.Event = field(default_factory=threading.Event)
 
 
-def _whole_text(text: str | Iterable[str]) -> str:
-    parts = list(text) if isinstance(text, Iterable) and not isinstance(text, str) else [text]
+def _checked_text(text: str | Iterable[str]) -> str | Iterator[str]:
+    if isinstance(text, Iterable) and not isinstance(text, Sequence):
+        return iter(text)
+    parts = text if isinstance(text, Sequence) and not isinstance(text, str | bytes) else [text]
     for part in parts:
         if not isinstance(part, str):
             raise ValueError(f"text must be a string or an iterable of strings, not {type(part).__name__}")
@@ -108,7 +113,31 @@ def _checked_codes(codes: Tensor | np.ndarray, codebooks: int, size: int) -> Ten
         raise ValueError(f"codes must be from 0 to {size - 1}, not {array.min()} to {array.max()}")
     return torch.from_numpy(array.astype(np.int64))
 
-# %% ../nbs/3_components/8_speech.ipynb #47583502
+# %% ../nbs/3_components/8_speech.ipynb #62daf99a
+class _Stream(Generator[Chunk, None, None]):
+    def __init__(self, chunks: Generator[Chunk, None, None], closed: threading.Event) -> None:
+        self._chunks, self._closed, self._running = chunks, closed, threading.Lock()
+
+    def send(self, value: None) -> Chunk:
+        with self._running:
+            chunk = None if self._closed.is_set() else next(self._chunks)
+        if chunk is None or self._closed.is_set():
+            self.close()
+            raise StopIteration
+        return chunk
+
+    def throw(self, *error: Any) -> Chunk:
+        return self._chunks.throw(*error)
+
+    def close(self) -> None:
+        self._closed.set()
+        if self._running.acquire(blocking=False):
+            try:
+                self._chunks.close()
+            finally:
+                self._running.release()
+
+# %% ../nbs/3_components/8_speech.ipynb #7942ca62
 class TextToSpeech(ABC):
     """What `ttsbook.load` returns."""
 
@@ -151,8 +180,8 @@ class TextToSpeech(ABC):
         sampler = replace(self._sampler, **_given(temperature=temperature, top_k=top_k, top_p=top_p))
         seed = int(torch.randint(2**62, ())) if seed is None else seed
         _check_number("seed", seed, 0, 2**64 - 1, whole=True)
-        request = _Request(_whole_text(text), voice, int(seed), sampler, max_frames, chunk_frames, _given(**options))
-        return self._stream(request)
+        request = _Request(_checked_text(text), voice, int(seed), sampler, max_frames, chunk_frames, _given(**options))
+        return _Stream(self._stream(request), request.closed)
 
     def say(
         self,

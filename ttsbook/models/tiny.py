@@ -5,13 +5,16 @@
 # %% auto #0
 __all__ = ['Tiny']
 
-# %% ../../nbs/6_tiny/3_tiny.ipynb #1d6b2a01
+# %% ../../nbs/6_tiny/3_tiny.ipynb #ae9e73d0
 import re
+import threading
 import unicodedata
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from importlib.resources import files
+from itertools import chain, takewhile
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import torch
@@ -19,16 +22,17 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .._checkpoint import read_config, read_weights
-from .._text import clean, cut_to_fit, sentences, turns
+from .._text import clean, cut_to_fit, turns
 from ..audio import log_mel
 from ..codec import _HOP, _SAMPLE_RATE, _STACK, Codec, _one_hop_early
 from ..conv import Tails
-from ..dual_ar import Decoder, generate
-from ._tiny_network import CONTEXT, END, Cursor, Network
+from ..dual_ar import Decoder, Timing, generate
+from ._tiny_network import END, Cursor, Network
 from ._tiny_phonemes import phonemize, symbol_ids
 from ..sampling import Sampler
 from ..speech import Chunk, Speech, TextToSpeech, _checked_codes, _Request
-from ..transformer import AttentionRecorder
+from ..streaming._arriving import Phrase, phrases
+from ..streaming.modes import Memory
 from ..vocoder.filter import FilterState, FilterVocoder
 from ..vocoder.source import PitchPredictor
 
@@ -56,18 +60,57 @@ def _check_english(text: str) -> None:
     if foreign and 2 * sum(c in foreign for c in text) > sum(c.isalpha() for c in text):
         raise ValueError("the tiny model speaks only English, and this text is mostly in another script")
 
-# %% ../../nbs/6_tiny/3_tiny.ipynb #29e45f53
-_MOST_SYMBOLS = 150
+# %% ../../nbs/6_tiny/3_tiny.ipynb #4b60c883
+_MOST_LETTERS, _MOST_SYMBOLS = 140, 150
 
 
-def _pieces(spoken_turns: list[tuple[int, str]]) -> Iterator[tuple[int, list[int]]]:
-    for voice, text in spoken_turns:
-        for stretch in (part for sentence in sentences(text) for part in cut_to_fit(sentence, 1000)):
-            if any(c.isalnum() for c in stretch):  # a row of asterisks is not for reading out
-                for part in cut_to_fit(phonemize(stretch)[1:-1], _MOST_SYMBOLS):
-                    yield voice, symbol_ids(f"^{part}{'' if part[-1] in ',.?!' else ','}$")
+def _spoken_parts(phrase: str) -> list[str]:
+    sounds, words = phonemize(phrase)[1:-1], phrase.split()
+    if len(sounds) <= _MOST_SYMBOLS or len(words) == 1:
+        return list(cut_to_fit(sounds, _MOST_SYMBOLS))
+    middle = range(max(len(words) // 4, 1), len(words) - len(words) // 4)
+    cut = min(middle, key=lambda at: (words[at - 1][-1] not in ",;:", abs(2 * at - len(words))))
+    return _spoken_parts(_left_open(" ".join(words[:cut]))) + _spoken_parts(" ".join(words[cut:]))
 
-# %% ../../nbs/6_tiny/3_tiny.ipynb #651e26b1
+
+def _left_open(text: str) -> str:
+    return text if re.search(r"[,;:.?!][\"')\]]*$", text) else text + ","
+
+# %% ../../nbs/6_tiny/3_tiny.ipynb #a1898a26
+_Piece = tuple[int, list[int]]  # a voice and its symbols
+_NOTHING_TO_SAY = "the text is empty, or has no words to speak"
+
+
+def _pieces(tagged: Iterable[Phrase], voice: int, voices: list[str]) -> Iterator[_Piece]:
+    for tag, phrase, goes_on in tagged:
+        if any(c.isalnum() for c in phrase):  # a row of asterisks is not for reading out
+            for part in _spoken_parts(_left_open(phrase) if goes_on else phrase):
+                yield voice if tag is None else _voice_number(tag, voices), symbol_ids(f"^{_left_open(part)}$")
+
+# %% ../../nbs/6_tiny/3_tiny.ipynb #36e3e88e
+def _whole_pieces(text: str, voice: int, voices: list[str]) -> Iterator[_Piece]:
+    tagged = turns(clean(text))
+    for tag, _ in tagged:
+        _voice_number(tag, voices)
+    _check_english("".join(words for _, words in tagged))
+    pieces = _pieces(phrases([text], _MOST_LETTERS), voice, voices)
+    if (first := next(pieces, None)) is None:
+        raise ValueError(_NOTHING_TO_SAY)
+    return chain([first], pieces)
+
+
+def _live_phrases(scraps: Iterator[str], closed: threading.Event, all_in: threading.Event) -> Iterator[Phrase]:
+    def until_closed() -> Iterator[str]:
+        yield from takewhile(lambda _: not closed.is_set(), scraps)
+        all_in.set()
+
+    opening = ""
+    for phrase in phrases(until_closed(), _MOST_LETTERS):
+        if len(opening) < 1000:
+            _check_english(opening := opening + phrase.text)
+        yield phrase
+
+# %% ../../nbs/6_tiny/3_tiny.ipynb #f1ea35cc
 @dataclass
 class _SoundState:
     codec: Tails = field(default_factory=Tails)
@@ -75,30 +118,33 @@ class _SoundState:
 
 
 def _speak(
-    model: "Tiny", request: _Request, piece: tuple[int, list[int]] | None, rest: Iterator[tuple[int, list[int]]]
+    model: "Tiny", request: _Request, memory: Memory, pieces: Iterator[_Piece], all_in: threading.Event
 ) -> Generator[Chunk, None, None]:
-    decoder = model._decoder(request.sampler, request.seed, request.options.get("recorder"))
-    sound, index, total, cut_short = _SoundState(), 0, 0, False
-    while piece is not None:
-        voice, symbols = piece
-        if decoder.slow_cache.length + 2.6 * len(symbols) > CONTEXT:  # a symbol takes about 1.5 frames
-            decoder.slow_cache.clear()
+    decoder = replace(model._decoder(request.sampler, request.seed, memory), closed=request.closed)
+    sound, index, total, piece = _SoundState(), 0, 0, next(pieces, None)
+    reason: Literal["end", "limit"] = "end"
+    while piece is not None and not request.closed.is_set():
+        (voice, symbols), piece = piece, None
         with torch.inference_mode():
+            memory.start_span()
             cursor = Cursor.start(model._network, model._codec, symbols, voice)
         budget = request.max_frames or 3 * len(symbols) + 40
         first = 6 if index == 0 and request.chunk_frames is None else None
         for frames in generate(decoder, cursor, budget, request.chunk_frames or 20, first):
-            total += frames.timing.chunk_steps
-            if frames.stop_reason is not None:
-                piece, cut_short = next(rest, None), cut_short or frames.stop_reason == "limit"
-            yield Chunk(
-                model._render(frames.codes, sound),
-                model.sample_rate,
-                frames.codes.to("cpu", copy=True),
-                replace(frames.timing, chunk_index=index, total_steps_so_far=total, is_final=piece is None),
-                None if piece else "limit" if cut_short else "end",
-            )
-            index += 1
+            total, reason = total + len(frames.main), "limit" if frames.stop_reason == "limit" else reason
+            final = bool(frames.stop_reason) and all_in.is_set() and (piece := next(pieces, None)) is None
+            timing = replace(frames.timing, chunk_index=index, total_steps_so_far=total, is_final=final)
+            audio, codes = model._render(frames.codes, sound), frames.codes.to("cpu", copy=True)
+            yield Chunk(audio, model.sample_rate, codes, timing, reason if final else None, memory.peak)
+            if final:
+                return
+            index, memory.peak = index + 1, 0
+        if piece is None and not request.closed.is_set():
+            piece = next(pieces, None)
+    if not request.closed.is_set():
+        if index == 0:
+            raise ValueError(_NOTHING_TO_SAY)
+        yield Chunk(audio[:0], model.sample_rate, codes[:, :0], Timing(index, 0, 0.0, 0.0, total, True), reason)
 
 # %% ../../nbs/6_tiny/3_tiny.ipynb #fcac9e40
 _BUNDLED = Path(str(files("ttsbook"))) / "assets" / "tiny"
@@ -118,13 +164,13 @@ def _tune_for_small_steps(model: nn.Module) -> None:
         if isinstance(module, nn.Linear) and module.weight.is_cpu and module.weight.dtype == torch.float32:
             module.weight.data = module.weight.data.T.contiguous().T
 
-# %% ../../nbs/6_tiny/3_tiny.ipynb #cb2fab58
+# %% ../../nbs/6_tiny/3_tiny.ipynb #43303e85
 class Tiny(TextToSpeech):
     """The small English model that ships with ttsbook. Get one from `ttsbook.load`."""
 
     sample_rate = _SAMPLE_RATE
     _sampler = Sampler(temperature=0.3)
-    _options = ("recorder",)
+    _options = ("attention", "window", "recorder")
 
     def __init__(self, folder: Path, device: torch.device, dtype: torch.dtype) -> None:
         voices = read_config(folder / "config.json").get("voices")
@@ -137,31 +183,29 @@ class Tiny(TextToSpeech):
             _tune_for_small_steps(part.to(device, dtype if part is self._network else torch.float32))
         self._network.tie(self._codec)
 
-    def _decoder(self, sampler: Sampler, seed: int, recorder: AttentionRecorder | None = None) -> Decoder:
-        slow, fast, codebooks = self._network.slow, self._network.fast, len(self._codec.quantizer.entries)
+    def _decoder(self, sampler: Sampler, seed: int, memory: Memory | None = None) -> Decoder:
+        fast, codebooks = self._network.fast, len(self._codec.quantizer.entries)
         return Decoder(
-            slow=slow,
+            slow=(memory or Memory(self._network.slow, "full_attention")).read,
             fast=fast,
-            slow_cache=slow.new_cache(2 * CONTEXT),
             fast_cache=fast.new_cache(codebooks + 1),
             codebooks=codebooks,
             end_token=END,
             main_sampler=sampler,
             code_sampler=sampler,
             generator=torch.Generator(self.device).manual_seed(seed),
-            recorder=recorder,
         )
 
     def _stream(self, request: _Request) -> Generator[Chunk, None, None]:
-        if not isinstance(request.options.get("recorder"), AttentionRecorder | None):
-            raise ValueError("recorder must be a ttsbook.transformer.AttentionRecorder")
-        first_voice, tagged = _voice_number(request.voice, self.voices), turns(clean(request.text))
-        spoken = [(first_voice if tag is None else _voice_number(tag, self.voices), text) for tag, text in tagged]
-        _check_english("".join(text for _, text in spoken))
-        pieces = _pieces(spoken)
-        if (first := next(pieces, None)) is None:
-            raise ValueError("the text is empty, or has no words to speak")
-        return _speak(self, request, first, pieces)
+        option, all_in = request.options.get, threading.Event()
+        memory = Memory(self._network.slow, option("attention", "reindex"), option("window"), option("recorder"))
+        voice = _voice_number(request.voice, self.voices)
+        if isinstance(request.text, str):
+            all_in.set()
+            pieces = _whole_pieces(request.text, voice, self.voices)
+        else:
+            pieces = _pieces(_live_phrases(request.text, request.closed, all_in), voice, self.voices)
+        return _speak(self, request, memory, pieces, all_in)
 
     @torch.inference_mode()
     def _render(self, codes: Tensor, state: _SoundState) -> np.ndarray:
