@@ -15,22 +15,28 @@ website:
     contents:
       - index.ipynb
       - section: Ground
-        contents: 1_ground/*.ipynb
+        contents: 01_ground/*.ipynb
       - section: Blocks
-        contents: 2_blocks/*.ipynb
+        contents: 02_blocks/*.ipynb
       - section: Components
-        contents: 3_components/*.ipynb
+        contents: 03_components/*.ipynb
       - section: Windows
-        contents: 4_windows/*.ipynb
+        contents: 04_windows/*.ipynb
       - section: Streaming
-        contents: 5_streaming/*.ipynb
+        contents: 05_streaming/*.ipynb
       - section: The bundled model
-        contents: 6_tiny/*.ipynb
+        contents: 06_tiny/*.ipynb
       - section: Training
-        contents: 7_training/*.ipynb
-      - section: The published models
-        contents: 8_families/*.ipynb
+        contents: 07_training/*.ipynb
+      - section: Published checkpoints
+        contents: 08_published/*.ipynb
+      - section: Qwen3-TTS
+        contents: 09_qwen3/*.ipynb
+      - section: Fish Speech
+        contents: 10_fish/*.ipynb
+      - section: MiniCPM-o
+        contents: 11_minicpmo/*.ipynb
       - section: Using and measuring
-        contents: 9_front/*.ipynb
+        contents: 12_front/*.ipynb
 
 metadata-files: [nbdev.yml]

@@ -2,11 +2,17 @@
 
 import json
 import math
+import shutil
+import tempfile
 import zlib
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import torch
+from safetensors.torch import load_file, save_file
+
+from ttsbook import dual_ar
 
 REFERENCE = Path(__file__).parent / "reference"
 
@@ -14,6 +20,33 @@ REFERENCE = Path(__file__).parent / "reference"
 def synthetic_weights(case, file):
     manifest = json.loads((REFERENCE / case / "tensors.json").read_text())
     return {name: _tensor(name, spec, manifest["seed"]) for name, spec in manifest["files"][file].items()}
+
+
+def read_case(case):
+    folder = REFERENCE / case
+    return json.loads((folder / "case.json").read_text(encoding="utf-8")), load_file(folder / "expected.safetensors")
+
+
+@contextmanager
+def synthetic_checkpoint(case):
+    """The case's folder, as its publisher lays it out. It is gigabytes, so it does not outlive the block."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = shutil.copytree(REFERENCE / case / "files", Path(name) / case)
+        for file in json.loads((REFERENCE / case / "tensors.json").read_text())["files"]:
+            (save_file if file.endswith(".safetensors") else torch.save)(synthetic_weights(case, file), folder / file)
+        yield folder
+
+
+def record_logits(monkeypatch):
+    """Two lists that fill with the logits of each main token and each code, as the decoding loop draws them."""
+    mains, codes, sample = [], [], dual_ar.sample
+
+    def recording(logits, *settings, **options):
+        (mains if "history" in options else codes).append(logits[0].clone())
+        return sample(logits, *settings, **options)
+
+    monkeypatch.setattr(dual_ar, "sample", recording)
+    return mains, codes
 
 
 def _tensor(name, spec, seed):

@@ -20,12 +20,15 @@ ROOT = Path(__file__).parent.parent
 NOTEBOOKS = sorted(path for path in (ROOT / "nbs").rglob("*.ipynb") if ".ipynb_checkpoints" not in path.parts)
 LANGUAGE_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 LAYERS = [
-    {"audio", "sampling", "rope", "_text", "_files", "_checkpoint"},
-    {"cache", "transformer", "conv", "quantize"},
-    {"codec", "vocoder", "dual_ar", "speech", "window", "_realign", "_entries"},
-    {"streaming"},
-    {"models"},
-    {"api", "cli", "train", "_evaluate", "_benchmark", "_endurance", "_perplexity"},
+    set(names.split())
+    for names in (
+        "audio sampling rope _text _files _checkpoint _hub _tensor_files _hardware _tokenizer _packing",
+        "cache transformer conv quantize _chain _layout",
+        "codec vocoder dual_ar speech voice window _realign _entries _wave_codec",
+        "streaming",
+        "models",
+        "api cli train _evaluate _benchmark _endurance _perplexity _check _fish_cli _miniature",
+    )
 ]
 
 

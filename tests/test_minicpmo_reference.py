@@ -4,15 +4,14 @@ import json
 
 import pytest
 import torch
-from safetensors.torch import load_file
-from synthetic import REFERENCE, synthetic_weights
+from synthetic import REFERENCE, read_case, synthetic_weights
 
 from ttsbook.models._minicpmo_speech import load_speech_decoder
 from ttsbook.sampling import Sampler
 from ttsbook.streaming.speech_tokens import SpeechTokenStream
 
 FOLDER = REFERENCE / "minicpmo_tts"
-CASE, EXPECTED = json.loads((FOLDER / "case.json").read_text()), load_file(FOLDER / "expected.safetensors")
+CASE, EXPECTED = read_case("minicpmo_tts")
 SETTINGS, TOLERANCE = CASE["settings"], CASE["tolerance"]
 
 

@@ -1,0 +1,36 @@
+"""The worker's raw queues, and its failures."""
+
+import threading
+
+import pytest
+
+from ttsbook.streaming.worker import Request, Worker
+
+
+def test_a_failure_in_mid_stream_reaches_its_caller_and_no_other(tts):
+    def writer():
+        yield "So far so good. "
+        raise KeyError("the writer broke")
+
+    worker, broken, good = Worker(lambda: tts), Request({"text": writer()}), Request({"text": "Yes. No.", "seed": 0})
+    for item in (broken, "not a request", Request({"wrong": 1}), good, None, late := Request({"text": "Late."})):
+        worker.requests.put(item)
+    worker.close()
+    assert [status for status, _ in broken.responses.queue] == ["success", "error"]
+    assert isinstance(broken.responses.queue[-1].value, KeyError) and late.responses.get_nowait().status == "error"
+    events = [event for status, event in good.responses.queue if status == "success"]
+    assert [event.chunk.text if event.chunk else event.action for event in events] == ["Yes.", "No.", "next"]
+
+
+def test_a_caller_who_leaves_does_not_hold_up_the_next(tts):
+    with Worker(lambda: tts) as worker:
+        endless = worker.ask(iter(lambda: "On it goes. ", None))
+        next(endless)
+        endless.close()
+        assert [event.action for event in worker.ask("Hello.")] == ["sample", "next"]
+
+
+def test_a_failed_load_is_raised_in_the_launcher_and_leaves_no_thread():
+    with pytest.raises(ZeroDivisionError):
+        Worker(lambda: 1 / 0)
+    assert "ttsbook worker" not in [thread.name for thread in threading.enumerate()]
