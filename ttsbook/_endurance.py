@@ -8,7 +8,7 @@ __all__ = ['Reading', 'read_aloud', 'endure', 'endurance_table']
 # %% ../nbs/12_front/5_endurance.ipynb #83ea1ed4
 import multiprocessing
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -86,12 +86,12 @@ def _word_error(tts: TextToSpeech, listener: Listener, text: str, pieces: list[n
     return word_error([" ".join(clean(text).split())], [" ".join(listener.transcribe(clips))], listener.normalise)
 
 # %% ../nbs/12_front/5_endurance.ipynb #8d48a3db
-def endure(model: str, text: str, times: int) -> dict[str, Any]:
+def endure(model: str, text: str, times: int, chosen: Sequence[str] = _MODES) -> dict[str, Any]:
     """Word error, cache size, speed and memory of each attention mode along `text`."""
     _check_number("times", times, 1, whole=True)
     tts, runs = load(model), {}
     tts.stream(text).close()  # refuses a bad text now, and not in an hour
-    for mode in _MODES:
+    for mode in chosen:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
             runs[mode] = pool.submit(read_aloud, model, text, mode, 1 if mode == "full_attention" else times).result()
     listener = Listener()

@@ -121,6 +121,7 @@ def _add_measuring_commands(command: _Command) -> None:
     bench = command("bench", "measure speed and memory beside Piper", lambda args: print(benchmark(args.model)))
     lasting = command("endure", "measure the four attention modes along a long text", _endure)
     lasting.add_argument("--times", type=int, default=10, help="readings in each bounded mode (default: %(default)s)")
+    lasting.add_argument("--attention", choices=_MODES, nargs="+", default=_MODES, help="measure just these modes")
 
     windows = command("perplexity", "compare ways to bound a language model's cache", _perplexity)
     windows.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="default: %(default)s")
@@ -169,7 +170,7 @@ def _report(args: argparse.Namespace, results: dict[str, Any], table: str) -> No
 
 
 def _endure(args: argparse.Namespace) -> None:
-    results = endure(args.model, _long_text(args), args.times)
+    results = endure(args.model, _long_text(args), args.times, args.attention)
     _report(args, results, endurance_table(results))
 
 
