@@ -30,13 +30,25 @@ website:
         contents: 07_training/*.ipynb
       - section: Published checkpoints
         contents: 08_published/*.ipynb
+      - section: Running them
+        contents: 09_running/*.ipynb
       - section: Qwen3-TTS
-        contents: 09_qwen3/*.ipynb
+        contents: 10_qwen3/*.ipynb
       - section: Fish Speech
-        contents: 10_fish/*.ipynb
+        contents: 11_fish/*.ipynb
+      - section: Flow matching
+        contents: 12_flow/*.ipynb
+      - section: CosyVoice
+        contents: 13_cosyvoice/*.ipynb
+      - section: VoxCPM
+        contents: 14_voxcpm/*.ipynb
       - section: MiniCPM-o
-        contents: 11_minicpmo/*.ipynb
+        contents: 15_minicpmo/*.ipynb
+      - section: Two stages
+        contents: 16_stages/*.ipynb
       - section: Using and measuring
-        contents: 12_front/*.ipynb
+        contents: 17_front/*.ipynb
+      - section: To close
+        contents: 18_closing/*.ipynb
 
 metadata-files: [nbdev.yml]

@@ -5,6 +5,7 @@ from setuptools import setup
 
 settings = ConfigParser()
 settings.read(Path(__file__).with_name("settings.ini"), encoding="utf-8")
-base, train, dev = (settings["DEFAULT"][f"{kind}requirements"].split() for kind in ("", "train_", "dev_"))
+kinds = ("", "train_", "cosyvoice_", "dev_")
+base, train, cosyvoice, dev = (settings["DEFAULT"][f"{kind}requirements"].split() for kind in kinds)
 
-setup(install_requires=base, extras_require={"train": train, "dev": train + dev})
+setup(install_requires=base, extras_require={"train": train, "cosyvoice": cosyvoice, "dev": train + cosyvoice + dev})

@@ -13,13 +13,16 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from ttsbook import dual_ar
+from ttsbook._tensor_files import TensorFiles
 
 REFERENCE = Path(__file__).parent / "reference"
 
 
 def synthetic_weights(case, file):
     manifest = json.loads((REFERENCE / case / "tensors.json").read_text())
-    return {name: _tensor(name, spec, manifest["seed"]) for name, spec in manifest["files"][file].items()}
+    specs = manifest["files"][file]
+    tensors = {name: _tensor(name, spec, manifest["seed"]) for name, spec in specs.items() if "same_as" not in spec}
+    return {name: tensors[spec.get("same_as", name)] for name, spec in specs.items()}
 
 
 def read_case(case):
@@ -32,9 +35,21 @@ def synthetic_checkpoint(case):
     """The case's folder, as its publisher lays it out. It is gigabytes, so it does not outlive the block."""
     with tempfile.TemporaryDirectory() as name:
         folder = shutil.copytree(REFERENCE / case / "files", Path(name) / case)
-        for file in json.loads((REFERENCE / case / "tensors.json").read_text())["files"]:
-            (save_file if file.endswith(".safetensors") else torch.save)(synthetic_weights(case, file), folder / file)
+        manifest = json.loads((REFERENCE / case / "tensors.json").read_text())
+        for file in [file for file in manifest["files"] if not file.startswith("extras/")]:
+            tensors, key = synthetic_weights(case, file), manifest.get("wrap", {}).get(file)
+            (save_file if file.endswith(".safetensors") else torch.save)(
+                {key: tensors} if key else tensors, folder / file
+            )
+            del tensors
         yield folder
+
+
+def load_synthetic(case, file, layout, folder):
+    """Fill `layout` from just one of the case's files."""
+    torch.save(synthetic_weights(case, file), path := folder / "weights.pt")
+    layout.load(TensorFiles([path]), torch.device("cpu"))
+    path.unlink()
 
 
 def record_logits(monkeypatch):

@@ -22,12 +22,14 @@ LANGUAGE_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 LAYERS = [
     set(names.split())
     for names in (
-        "audio sampling rope _text _files _checkpoint _hub _tensor_files _hardware _tokenizer _packing",
-        "cache transformer conv quantize _chain _layout",
-        "codec vocoder dual_ar speech voice window _realign _entries _wave_codec",
+        "audio sampling rope _text _files _checkpoint _hub _tensor_files _hardware _tokenizer _packing _yaml",
+        "cache transformer conv quantize _chain _layout flow",
+        "codec vocoder dual_ar speech voice window _realign _entries _wave_codec"
+        " _token_encoder _token_flow _token_voicer _token_frontend",
         "streaming",
         "models",
-        "api cli train _evaluate _benchmark _endurance _perplexity _check _fish_cli _miniature",
+        "api cli train _evaluate _benchmark _endurance _perplexity _check _fish_cli"
+        " stages pipeline _random_files _miniature _flow_miniatures",
     )
 ]
 
@@ -46,6 +48,8 @@ def language_model():
 def test_notebook_runs(notebook, request):
     if f'from_pretrained(\\"{LANGUAGE_MODEL}' in notebook.read_text(encoding="utf-8"):
         request.getfixturevalue("language_model")
+    if '"import torchaudio' in notebook.read_text(encoding="utf-8"):
+        request.getfixturevalue("torchaudio")
     with torch.random.fork_rng(devices=[]):
         assert nbdev.test.test_nb(notebook, skip_flags=["notest", "gpu"])[0]
 

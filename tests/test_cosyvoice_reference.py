@@ -1,140 +1,133 @@
-"""HiFT, the discriminators and the losses against the publisher's outputs."""
+"""CosyVoice 2 at full size, against its publisher's outputs. HiFT and its losses have a file of their own."""
 
-import re
-from functools import partial
+from itertools import islice
 
+import numpy as np
 import pytest
 import torch
-from safetensors.torch import load_file
-from synthetic import REFERENCE, synthetic_weights
+from synthetic import REFERENCE, read_case, synthetic_checkpoint, synthetic_weights
 
-from ttsbook._checkpoint import fold_weight_norm, load_weights
-from ttsbook.audio import log_mel
-from ttsbook.vocoder.discriminators import MagnitudeDiscriminator, Panel
-from ttsbook.vocoder.hift import HiFT, HiFTConfig, Overlap, stream_chunk
-from ttsbook.vocoder.losses import discriminator_losses, generator_losses, mel_loss, tpr_loss
-from ttsbook.vocoder.source import SourceState
+import ttsbook
+from ttsbook._checkpoint import load_weights
+from ttsbook._hub import Checkpoint
+from ttsbook._token_flow import Prompt
+from ttsbook._token_frontend import FrontEnd, speaker_features, whisper_mel
+from ttsbook._tokenizer import read_qwen2_tokenizer, with_tags
+from ttsbook._yaml import read_yaml
+from ttsbook.models._cosyvoice_one import LengthRegulator, frames_for
+from ttsbook.models.cosyvoice import _added_ids
+from ttsbook.vocoder import source
 
-EXPECTED = load_file(REFERENCE / "cosyvoice2" / "expected.safetensors")
-HIFT_NAMES = [
-    (r"m_source\.l_linear", "source.mix"),
-    (r"f0_predictor\.condnet\.(\d)", lambda m: f"pitch.layers.{int(m[1]) // 2}"),
-    (r"f0_predictor\.classifier", "pitch.head"),
-    (r"conv_pre", "first"),
-    (r"conv_post", "head"),
-    (r"^ups\.(\d)", r"stages.\1.up"),
-    (r"source_downs\.(\d)", r"stages.\1.source_down"),
-    (r"source_resblocks\.(\d)", r"stages.\1.source_block"),
-    (r"^resblocks\.(\d)", lambda m: f"stages.{int(m[1]) // 3}.blocks.{int(m[1]) % 3}"),
-    (r"activations(\d)\.(\d)", lambda m: f"units.{m[2]}.{2 * int(m[1]) - 2}"),
-    (r"convs(\d)\.(\d)", lambda m: f"units.{m[2]}.{2 * int(m[1]) - 1}"),
-]
-PANEL_NAMES = [
-    (r"^discriminators\.", ""),
-    (r"band_convs", "bands"),
-    (r"spec_fn\.", ""),
-    (r"convs|discriminators", "layers"),
-    (r"conv_post|out", "head"),
-    (r"weight_g", "parametrizations.weight.original0"),
-    (r"weight_v", "parametrizations.weight.original1"),
-]
-
-
-def loaded(module, tensors, renames):
-    for pattern, replacement in renames:
-        tensors = {re.sub(pattern, replacement, name): tensor for name, tensor in tensors.items()}
-    for name in [name for name in tensors if name.endswith("window")]:  # the case's STFT windows are synthetic too
-        module.get_buffer(name).copy_(tensors.pop(name))
-    load_weights(module, tensors)
-    return module.requires_grad_(False)
+CASE, EXPECTED = read_case("cosyvoice2")
+FILES, TOLERANCES = Checkpoint(REFERENCE / "cosyvoice2" / "files"), CASE["tolerances"]["max_abs"]
+PROMPT = Prompt(EXPECTED["prompt.tokens"][0].long(), EXPECTED["prompt.mel"][0].T, EXPECTED["prompt.speaker"][0])
+pytestmark = pytest.mark.filterwarnings("ignore:the speech was cut short")
 
 
 @pytest.fixture(scope="module")
-def hift():
-    config = HiFTConfig(
-        sample_rate=24000, strides=(8, 5, 3), kernels=(16, 11, 7), source_kernels=(7, 7, 11), interpolate_phase=True
+def model():
+    with synthetic_checkpoint("cosyvoice2") as folder:
+        yield ttsbook.load(folder, device="cpu", dtype="float32")
+
+
+def voice(text=None):
+    return ttsbook.Voice((EXPECTED["frontend.audio"][0], 24000), text, clean=False)
+
+
+def assert_close(actual, key, tolerance=None):
+    torch.testing.assert_close(actual, EXPECTED[key], rtol=0, atol=TOLERANCES[tolerance or key])
+
+
+def ids(key):
+    return EXPECTED[key].flatten().tolist()
+
+
+def test_tokenizer():
+    tags = _added_ids(backbone := FILES.within("CosyVoice-BlankEN"))
+    assert tags["<|endofprompt|>"] == CASE["tokenizer"]["endofprompt_id"]
+    assert max(tags.values()) + 1 == CASE["tokenizer"]["size_with_added_tokens"]
+    for sample in CASE["tokenizer"]["samples"]:
+        assert with_tags(read_qwen2_tokenizer(backbone), tags)(sample["text"]) == sample["ids"]
+
+
+def test_front_end(torchaudio):
+    front_end, audio = FrontEnd(FILES, read_yaml(FILES.file("cosyvoice2.yaml"))), EXPECTED["frontend.audio"][0]
+    narrow = torchaudio.functional.resample(audio, 24000, 16000)
+    assert_close(narrow[None], "frontend.audio_16k")
+    assert_close(whisper_mel(narrow)[None], "frontend.whisper_mel")
+    assert_close(speaker_features(narrow)[None], "frontend.fbank")
+    assert front_end.tokens(audio, 24000).tolist() == ids("frontend.speech_tokens")
+
+    prompt = front_end.prompt(voice())
+    assert prompt.tokens.tolist() == ids("prompt.tokens")
+    assert_close(prompt.mel.T[None], "prompt.mel")
+    assert_close(prompt.speaker[None], "prompt.speaker")
+
+
+@pytest.mark.parametrize("length", ["short", "long"])
+def test_length_regulator(length):
+    load_weights(regulator := LengthRegulator(), synthetic_weights("cosyvoice2", CASE["regulator"]["weights"]))
+    case = CASE["regulator"][length]
+    assert frames_for(case["tokens"], case["token_rate"]) == case["frames"]
+    x = EXPECTED["regulator.x"][:, : case["tokens"]]
+    mel = regulator.after(EXPECTED["regulator.prompt"], x, case["prompt_frames"], case["frames"], case["token_rate"])
+    assert_close(mel, f"regulator.{length}", "regulator.*")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("mode", ["zero_shot", "cross_lingual", "instruct", "bistream"])
+def test_prompts_and_tokens(model, mode, torchaudio, monkeypatch):
+    case, lm, fed, logits = CASE["lm"][mode], model._lm, [], []
+    monkeypatch.setattr(model, "_voicer", None)
+    monkeypatch.setattr(lm, "rows", lambda sequence, rows=lm.rows: fed.append(list(sequence)) or rows(sequence))
+    monkeypatch.setattr(lm.head, "forward", lambda x, head=lm.head.forward: logits.append(head(x)) or logits[-1])
+    text, limit = case.get("text") or iter(case["pieces"]), case["tokens"] if case["stopped_by"] == "caller" else None
+    who, instruct = voice(case.get("prompt_text")), case.get("instruction")
+    speech = model.say(text, who, temperature=0, max_frames=limit, instruct=instruct)
+
+    assert speech.codes.flatten().tolist() == ids(f"lm.{mode}.tokens") and speech.stop_reason == "limit"
+    read = [list(entry) for sequence in fed for entry in sequence]
+    assert [token for table, token in read if table == 0] == ids(f"lm.{mode}.prompt_text_ids") + ids(
+        f"lm.{mode}.text_ids"
     )
-    return loaded(HiFT(config), fold_weight_norm(synthetic_weights("cosyvoice2", "hift.pt")), HIFT_NAMES)
+    best, second = torch.cat(logits)[: case["tokens"], : lm.end].topk(2).values.T
+    torch.testing.assert_close(best - second, EXPECTED[f"lm.{mode}.margins"][0], rtol=0, atol=1e-3)
+    if mode == "bistream":
+        assert list(islice(read, 72)) == EXPECTED["lm.bistream.fed"].tolist()
+    else:
+        assert torch.equal(lm.rows(fed[0]), EXPECTED[f"lm.{mode}.embeds"])
+    if mode == "zero_shot":
+        assert_close(logits[0], "lm.zero_shot.logits", "lm.zero_shot.logits*")
+        assert_close(logits[15], "lm.zero_shot.logits_step15", "lm.zero_shot.logits*")
 
 
-@pytest.fixture(scope="module")
-def verdicts():
-    standard = list(Panel.standard())
-    sizes = [(1024, 120, 600), (2048, 240, 1200), (512, 50, 240)]
-    members = {"mpd": standard[:5], "mrd": standard[5:], "mrsd": [MagnitudeDiscriminator(*each) for each in sizes]}
-    result = {}
-    for kind, discriminators in members.items():
-        panel = loaded(Panel(discriminators), synthetic_weights("cosyvoice2", f"extras/{kind}.pt"), PANEL_NAMES)
-        result[kind] = panel(EXPECTED["gan.real"]), panel(EXPECTED["gan.fake"])
-    return result
+@pytest.mark.slow
+@torch.inference_mode()
+def test_flow(model):
+    flow, tokens = model._voicer.flow, EXPECTED["flow.tokens"][0].long()
+    assert_close(flow.noise[..., :234], "flow.noise")
+    assert_close(flow.condition(tokens, PROMPT, False, False)[:, :80], "flow.mu")
+    assert_close(flow(tokens, PROMPT, False, False), "flow.mel", "flow.mel*")
+    assert_close(flow(tokens, PROMPT, True, False), "flow.mel_streaming", "flow.mel*")
+    for number, call in enumerate(CASE["streaming"]["calls"][:2]):
+        assert_close(flow(tokens[: call["tokens"]], PROMPT, True, True), f"flow.mel_chunk{number}", "flow.mel*")
 
 
-def assert_within(actual, key, tolerance):
-    torch.testing.assert_close(actual, EXPECTED[key].float(), atol=tolerance, rtol=0)
+def assert_sound(audio, key, tolerance):
+    expected = EXPECTED[key][0].float().numpy()
+    assert np.linalg.norm(audio - expected) <= CASE["tolerances"]["relative_l2"][tolerance] * np.linalg.norm(expected)
 
 
-def assert_relative(actual, key):
-    assert actual.shape == EXPECTED[key].shape
-    assert (actual - EXPECTED[key]).norm() <= 1e-3 * EXPECTED[key].norm(), key
+@pytest.mark.slow
+def test_say_and_stream(model, torchaudio, monkeypatch):
+    case = CASE["lm"]["zero_shot"]
+    request = {"text": case["text"], "voice": voice(case["prompt_text"]), "temperature": 0}
+    speech = model.say(**request)
+    assert_sound(speech.audio, "pipeline.wave", "pipeline.* with any source noise")
 
-
-def test_mel():
-    assert_within(log_mel(EXPECTED["frontend.audio"], 24000, 1920, 480, f_max=8000).mT, "frontend.mel", 1e-3)
-
-
-def test_hift_stage_by_stage(hift):
-    mel = EXPECTED["hift.mel"]
-    assert_within(hift.pitch(mel), "hift.f0", 0.01)
-    source = hift.source(hift.pitch(mel), SourceState(), EXPECTED["hift.noise"].float())
-    assert_within(source, "hift.source", 5e-3)
-    assert_within(hift.decode(mel, EXPECTED["hift.source"]), "hift.wave", 1e-4)
-    assert_within(hift.decode(mel, source), "hift.wave", 2e-3)
-
-
-def test_cached_source_overwrites_the_start(hift):
-    mel, cached = EXPECTED["hift.mel"], torch.full((1, 1, 3840), 0.05)
-    fresh, source = hift(mel)[1], hift(mel, cached_source=cached)[1]
-    assert torch.equal(source[..., :3840], cached) and torch.equal(source[..., 3840:], fresh[..., 3840:])
-
-
-def test_streamed_hift_gives_every_sample_once(hift):
-    held, (first, last) = Overlap(8), EXPECTED["hift.mel"].split([12, 8], dim=-1)
-    with pytest.raises(ValueError, match="overlap"):
-        stream_chunk(hift, first[..., :3], held, final=False)
-    assert stream_chunk(hift, first, held, final=False).shape == (1, 4 * 480)
-    assert stream_chunk(hift, last, held, final=True).shape == (1, 16 * 480)
-
-
-@pytest.mark.parametrize("kind", ["mpd", "mrd", "mrsd"])
-def test_scores_and_terms(verdicts, kind):
-    real, fake = verdicts[kind]
-    for index, (on_real, on_fake) in enumerate(zip(real, fake, strict=True)):
-        assert_relative(on_real.score, f"gan.{kind}.real.{index}")
-        assert_relative(on_fake.score, f"gan.{kind}.fake.{index}")
-    generator, discriminator = generator_losses(real, fake, torch.tensor(0.0)), discriminator_losses(real, fake)
-    terms = {
-        "generator": generator["loss_gen"],
-        "feature": generator["loss_fm"],
-        "tpr_fake_real": generator["loss_tpr"],
-        "discriminator": discriminator["loss_disc"],
-        "tpr_real_fake": discriminator["loss_tpr"],
-        "tpr_real_fake_uncapped": tpr_loss(real, fake, cap=10),
-    }
-    for name, value in terms.items():
-        assert_relative(value, f"gan.{kind}.loss.{name}")
-
-
-def test_both_turns(verdicts):
-    real, fake = (a + b for a, b in zip(verdicts["mpd"], verdicts["mrsd"], strict=True))
-    mel = mel_loss(
-        EXPECTED["gan.fake"], EXPECTED["gan.real"], [partial(log_mel, sample_rate=24000, n_fft=1920, hop=480)]
-    )
-    turns = {
-        "generator": generator_losses(real, fake, mel, (EXPECTED["gan.f0_fake"], EXPECTED["gan.f0_real"])),
-        "discriminator": discriminator_losses(real, fake),
-    }
-    for turn, losses in turns.items():
-        for name, value in losses.items():
-            assert_relative(value, f"gan.{turn}_step.{name}")
-    without_tpr = discriminator_losses(real, fake, tpr_weight=0)
-    assert without_tpr["loss_tpr"] == 0 and without_tpr["loss"] == without_tpr["loss_disc"]
+    monkeypatch.setattr(source, "_noise", lambda shape, *_: torch.zeros(shape))
+    quiet, chunks = "pipeline.* with the source noise zeroed", list(model.stream(**request))
+    assert_sound(model.decode(speech.codes, request["voice"]).audio, "pipeline.wave", quiet)
+    assert_sound(np.concatenate([chunk.audio for chunk in chunks]), "pipeline.wave_streaming", quiet)
+    calls = [(chunk.timing.total_steps_so_far, chunk.is_final, len(chunk.audio)) for chunk in chunks]
+    assert calls == [(call["tokens"], call["final"], call["samples_out"]) for call in CASE["streaming"]["calls"]]

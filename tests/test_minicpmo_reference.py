@@ -4,9 +4,9 @@ import json
 
 import pytest
 import torch
-from synthetic import REFERENCE, read_case, synthetic_weights
+from synthetic import REFERENCE, load_synthetic, read_case
 
-from ttsbook.models._minicpmo_speech import load_speech_decoder
+from ttsbook.models._minicpmo_speech import SpeechDecoder, decoder_layout
 from ttsbook.sampling import Sampler
 from ttsbook.streaming.speech_tokens import SpeechTokenStream
 
@@ -16,9 +16,12 @@ SETTINGS, TOLERANCE = CASE["settings"], CASE["tolerance"]
 
 
 @pytest.fixture(scope="module")
-def decoder():
-    config = json.loads((FOLDER / "config.json").read_text())
-    return load_speech_decoder(config, synthetic_weights("minicpmo_tts", "model-00004-of-00004.safetensors"))
+def decoder(tmp_path_factory):
+    with torch.device("meta"):
+        decoder = SpeechDecoder(json.loads((FOLDER / "config.json").read_text())["tts_config"])
+    file = "model-00004-of-00004.safetensors"
+    load_synthetic("minicpmo_tts", file, decoder_layout(decoder), tmp_path_factory.mktemp("decoder"))
+    return decoder
 
 
 def assert_close(actual, key, tolerance):

@@ -21,10 +21,10 @@ def free_bytes(device: torch.device) -> int:
     return torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
 
 
-def auto_dtype(device: torch.device, weights: int) -> torch.dtype:
+def auto_dtype(device: torch.device, weights: int, on_old_gpus: torch.dtype = torch.float16) -> torch.dtype:
     """The precision for a transformer of so many `weights`."""
     if device.type == "cuda":
-        return torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
+        return torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else on_old_gpus
     return torch.float32 if 4 * weights + 3e9 < free_bytes(device) else torch.bfloat16
 
 # %% ../nbs/08_published/4_hardware.ipynb #f7108dd2

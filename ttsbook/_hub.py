@@ -32,13 +32,18 @@ def _download(repository: str, name: str, revision: str | None) -> Path | None:
 class Checkpoint:
     """The files of a model, in a folder or on the hub."""
 
-    def __init__(self, source: Path | str) -> None:
-        self.source, self._revision = source, ""
+    def __init__(self, source: Path | str, folder: str = "", revision: str = "") -> None:
+        self.source, self._folder, self._revision = source, folder, revision
+
+    def within(self, folder: str) -> "Checkpoint":
+        """The files of a subfolder."""
+        return Checkpoint(self.source, f"{self._folder}{folder}/", self._revision)
 
     def find(self, name: str) -> Path | None:
         """The file, downloaded if need be, or None if the model has none of that name."""
         if Path(name).is_absolute() or ".." in Path(name).parts:
             raise ValueError(f"{self.source} names a file outside itself: {name!r}")
+        name = self._folder + name
         if isinstance(self.source, Path):
             return self.source / name if (self.source / name).is_file() else None
         if path := _download(self.source, name, self._revision or None):
@@ -47,7 +52,7 @@ class Checkpoint:
 
     def file(self, name: str) -> Path:
         if (path := self.find(name)) is None:
-            raise FileNotFoundError(f"{self.source} lacks the file {name}")
+            raise FileNotFoundError(f"{self.source} lacks the file {self._folder}{name}")
         return path
 
     def json(self, name: str) -> dict[str, Any]:

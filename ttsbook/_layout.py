@@ -49,17 +49,20 @@ class Layout:
 
     def add(self, module: nn.Module, prefix: str, names: Mapping[str, str | tuple[str, str]] | None = None) -> None:
         """All of `module`, under `prefix`. `names` renames a tensor, or the layer that holds it."""
+        stem = prefix and f"{prefix}."
         for path, tensor in module.state_dict().items():
             (layer, _, attribute), known = path.rpartition("."), names or {}
             name = known.get(path) or (f"{known[layer]}.{attribute}" if layer in known else path)
             if isinstance(name, str):
-                self.slots.append(Slot(module.get_submodule(layer), attribute, {f"{prefix}.{name}": tensor.shape}))
+                self.slots.append(Slot(module.get_submodule(layer), attribute, {stem + name: tensor.shape}))
             else:
                 lengths = (len(tensor),) + (1,) * (tensor.ndim - 1)
-                parts = {f"{prefix}.{name[0]}": lengths, f"{prefix}.{name[1]}": tensor.shape}
+                parts = {stem + name[0]: lengths, stem + name[1]: tensor.shape}
                 self.slots.append(Slot(module.get_submodule(layer), attribute, parts, _folded))
 
-    def add_transformer(self, model: Transformer, prefix: str, names: Mapping[str, str]) -> None:
+    def add_transformer(
+        self, model: Transformer, prefix: str, names: Mapping[str, str], layers: str = ".layers"
+    ) -> None:
         """A stack. In `names`, "a b" joins two published matrices into one of ours."""
         config = model.config
         rows = {
@@ -71,7 +74,7 @@ class Layout:
                 owner, _, attribute = path.rpartition(".")
                 theirs = [names[path]] if path in names else [f"{name}.{attribute}" for name in names[owner].split()]
                 sizes = zip(theirs, rows.get(len(theirs), [len(tensor)]), strict=True)
-                parts = {f"{prefix}.layers.{number}.{name}": (size, *tensor.shape[1:]) for name, size in sizes}
+                parts = {f"{prefix}{layers}.{number}.{name}": (size, *tensor.shape[1:]) for name, size in sizes}
                 self.slots.append(Slot(layer.get_submodule(owner), attribute, parts))
         self.add(model.norm, f"{prefix}.norm")
 

@@ -36,10 +36,10 @@ class TensorFiles:
 
     def __init__(self, paths: Iterable[Path]) -> None:
         self.paths, self.shapes = list(paths), dict[str, tuple[int, ...]]()
-        self._places: dict[str, Path | Tensor] = {}
+        self._places, self._mapped, self._touched = dict[str, Path](), dict[str, Tensor](), 0
         for path in self.paths:
             if path.suffix != ".safetensors":
-                self._places |= (tensors := _unpickle(path))
+                self._places |= dict.fromkeys(tensors := _unpickle(path), path)
                 self.shapes |= {name: tuple(tensor.shape) for name, tensor in tensors.items()}
                 continue
             try:
@@ -52,7 +52,10 @@ class TensorFiles:
 
     def read(self, name: str) -> Tensor:
         """A tensor that may still be backed by its file: copy it to keep it."""
-        if isinstance(place := self._places[name], Tensor):
-            return place
+        if (place := self._places[name]).suffix != ".safetensors":
+            if name not in self._mapped or self._touched > 1e8:
+                self._mapped, self._touched = _unpickle(place), 0
+            self._touched += self._mapped[name].nbytes
+            return self._mapped[name]
         with safe_open(place, "pt") as file:
             return file.get_tensor(name)

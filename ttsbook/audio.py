@@ -11,6 +11,7 @@ import html
 import io
 import math
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -128,11 +129,25 @@ def _read_file(path: str | os.PathLike[str]) -> tuple[np.ndarray, int]:
     return samples, rate
 
 
+def _first_of(source: Mapping[str, Any], names: str) -> Any:
+    for name in names.split():
+        if source.get(name) is not None:
+            return source[name]
+    raise ValueError(f"audio given as a mapping needs one of the keys {', '.join(names.split())}")
+
+
 def _read_samples(source: Any) -> tuple[np.ndarray, int | None]:
     if isinstance(source, str | os.PathLike):
         source = _read_file(source)
     elif hasattr(source, "audio") and hasattr(source, "sample_rate"):
         source = source.audio, source.sample_rate
+    elif isinstance(source, Mapping):
+        source = (
+            _first_of(source, "audio wav samples array waveform"),
+            _first_of(source, "sample_rate sampling_rate sr"),
+        )
+    elif isinstance(source, list) and len(source) == 2 and np.ndim(source[0]) > np.ndim(source[1]):
+        source = tuple(source)
     paired = isinstance(source, tuple) and len(source) == 2
     samples, rate = source if paired else (source, None)
     if isinstance(samples, Tensor):

@@ -29,11 +29,16 @@ class Rope:
         """The usual geometric series, for `size` numbers."""
         if size < 2 or size % 2 or pairing not in ("halves", "neighbours"):
             raise ValueError(f"RoPE needs an even size and 'halves' or 'neighbours', not {size} and {pairing!r}")
-        return cls(tuple((1 / base ** (torch.arange(0, size, 2) / size)).tolist()), pairing)
+        return cls(tuple((1 / base ** (torch.arange(0, size, 2, device="cpu") / size)).tolist()), pairing)
 
     def slowed(self, factor: float | list[float]) -> Self:
         """Linear scaling, by one factor or by one for each frequency."""
-        return replace(self, frequencies=tuple((torch.tensor(self.frequencies) / torch.tensor(factor)).tolist()))
+        return replace(
+            self,
+            frequencies=tuple(
+                (torch.tensor(self.frequencies, device="cpu") / torch.tensor(factor, device="cpu")).tolist()
+            ),
+        )
 
     def llama3(self, factor: float, trained_length: int, low_turns: float = 1, high_turns: float = 4) -> Self:
         """Slow the hands that made few turns in training, blending by the number of turns."""

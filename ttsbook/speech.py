@@ -10,9 +10,9 @@ import os
 import threading
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 import numpy as np
 import torch
@@ -55,6 +55,8 @@ class Chunk:
     cut_by: str | None = None
     text: str = ""  # the piece that it is part of
     cache_length: int = 0  # the most entries that the model's cache held while making it
+    _context: Mapping[str, Any] | None = field(default=None, repr=False)  # if given, the sound starts afresh from it
+    _closes: bool = field(default=False, repr=False)  # the decoder should hold nothing back
 
     @property
     def is_final(self) -> bool:
@@ -64,10 +66,14 @@ class Chunk:
 _OPTION_OWNERS = {
     **dict.fromkeys(["language", "non_streaming_mode"], "Qwen3-TTS"),
     **dict.fromkeys(["chunk_length", "history", "reserve"], "Fish Speech"),
-    **dict.fromkeys(["attention", "window"], "the tiny model"),
-    "repetition_penalty": "Qwen3-TTS and Fish Speech",
+    **dict.fromkeys(["attention", "window"], "the tiny model and MiniCPM-o"),
+    **dict.fromkeys(["min_ratio", "max_ratio"], "CosyVoice 2"),
+    **dict.fromkeys(["min_len", "max_len", "streaming_prefix_len", "retry_badcase"], "VoxCPM"),
+    **dict.fromkeys(["retry_badcase_max_times", "retry_badcase_ratio_threshold"], "VoxCPM"),
+    **dict.fromkeys(["answer", "max_new_tokens"], "MiniCPM-o"),
+    **dict.fromkeys(["cfg", "steps"], "VoxCPM, CosyVoice 2 and MiniCPM-o"),
+    "repetition_penalty": "Qwen3-TTS, Fish Speech and MiniCPM-o",
     "instruct": "Qwen3-TTS and CosyVoice 2",
-    "cfg": "VoxCPM and CosyVoice 2",
 }
 _SETTINGS = ("voice", "seed", "temperature", "top_k", "top_p", "max_frames", "chunk_frames")
 
@@ -82,6 +88,7 @@ class _Request:
     max_frames: int | None
     chunk_frames: int | None
     options: dict[str, Any]
+    whole: bool = False  # the caller waits for all of it
     closed: threading.Event = field(default_factory=threading.Event)
 
 
@@ -116,6 +123,48 @@ def _checked_codes(codes: Tensor | np.ndarray, codebooks: int, size: int) -> Ten
     if checked.min() < 0 or checked.max() >= size:
         raise ValueError(f"codes must be from 0 to {size - 1}, not {checked.min()} to {checked.max()}")
     return checked
+
+# %% ../nbs/03_components/9_speech.ipynb #713460a4
+_Sound = Callable[[Tensor, bool], np.ndarray]  # the next codes, and whether they close, to the samples that are ready
+
+
+class _Voicer(Protocol):
+    sample_rate: int
+
+    def checked(self, codes: Tensor | np.ndarray) -> Tensor: ...
+
+    def start(self, context: Mapping[str, Any]) -> _Sound: ...
+
+
+class _Sounder:
+    """Gives one stream's chunks their sound. With no voicer, they stay silent."""
+
+    def __init__(self, voicer: _Voicer | None) -> None:
+        self._voicer = voicer
+        self._sound: _Sound | None = None
+
+    @torch.inference_mode()
+    def __call__(self, chunk: Chunk) -> Chunk:
+        if self._voicer is None:
+            return chunk
+        if self._sound is None or chunk._context is not None:
+            self._sound = self._voicer.start(chunk._context or {})
+        return replace(chunk, audio=self._sound(chunk.codes, chunk._closes))
+
+
+_SILENCE = np.zeros(0, np.float32)
+
+
+@torch.inference_mode()
+def _all_sound(voicer: _Voicer, codes: Tensor, context: Mapping[str, Any]) -> np.ndarray:
+    return voicer.start(context)(codes, True)
+
+
+def _decoded(voicer: _Voicer | None, codes: Tensor | np.ndarray, context: Mapping[str, Any]) -> Speech:
+    if voicer is None:
+        raise ValueError("this model was loaded without its decoder")
+    checked = voicer.checked(codes)
+    return Speech(_all_sound(voicer, checked, context), voicer.sample_rate, checked)
 
 # %% ../nbs/03_components/9_speech.ipynb #2e933572
 def _warn_if_cut(chunk: Chunk, stacklevel: int) -> None:
@@ -160,6 +209,8 @@ class TextToSpeech(ABC):
     voices: list[str]  # in the order of their speaker tags
     _sampler: Sampler
     _options: tuple[str, ...] = ()
+    _voicer: _Voicer | None = None
+    _needs_voice = False  # it has no voice of its own
 
     @abstractmethod
     def _stream(self, request: _Request) -> Generator[Chunk, None, None]: ...
@@ -167,9 +218,9 @@ class TextToSpeech(ABC):
     @abstractmethod
     def _encode(self, audio: Tensor) -> Tensor: ...
 
-    @abstractmethod
     def decode(self, codes: Tensor | np.ndarray) -> Speech:
         """The speech that `codes` [codebooks, frames] stand for."""
+        return _decoded(self._voicer, codes, {})
 
     def encode(self, audio: Any) -> Tensor:
         """Codes [codebooks, frames] for a `Speech`, a path, (samples, rate), or samples at the model's rate."""
@@ -205,9 +256,8 @@ class TextToSpeech(ABC):
     ) -> Speech:
         """Speak `text` and return all of it, with a warning if a limit cut it short."""
         size = options.pop("chunk_frames", 64)  # nobody is waiting, and long chunks decode faster
-        chunks = list(
-            self._stream(_request(self, text, voice, seed, (temperature, top_k, top_p), max_frames, size, options))
-        )
+        request = _request(self, text, voice, seed, (temperature, top_k, top_p), max_frames, size, options)
+        chunks = list(self._stream(replace(request, whole=True)))
         _warn_if_cut(chunks[-1], stacklevel=3)
         return _join(chunks)
 

@@ -22,7 +22,9 @@ from .rope import Rope, Rotation
 # %% ../nbs/02_blocks/2_transformer.ipynb #a1e53822
 def _attention_weights(queries: Tensor, keys: Tensor, mask: Tensor | None) -> Tensor:
     scores = queries @ keys.mT / math.sqrt(queries.shape[-1])
-    return (scores if mask is None else scores.masked_fill(~mask, -math.inf)).float().softmax(-1)
+    if mask is not None:  # either who may be seen, or something to add
+        scores = scores.masked_fill(~mask, -math.inf) if mask.dtype == torch.bool else scores + mask
+    return scores.float().softmax(-1)
 
 # %% ../nbs/02_blocks/2_transformer.ipynb #e0807971
 @dataclass
@@ -58,9 +60,11 @@ class TransformerConfig:
     rope: Rope | None
     norm: Literal["rms", "layer"] = "rms"
     norm_eps: float = 1e-6
-    mlp: Literal["swiglu", "gelu"] = "swiglu"
+    mlp: Literal["swiglu", "gelu", "silu"] = "swiglu"
     qk_norm: bool = False
     qkv_bias: bool = False
+    other_biases: bool = False  # on the attention's output, and in the MLP
+    distance_scores: bool = False
     layer_scale: bool = False
     final_norm: bool = True
     causal: bool = True
@@ -69,6 +73,8 @@ class TransformerConfig:
     def __post_init__(self) -> None:
         if self.heads % self.kv_heads:
             raise ValueError(f"{self.heads} heads cannot share {self.kv_heads} key-value heads evenly")
+        if self.distance_scores and self.causal:
+            raise ValueError("distance scores are worked out for a whole sequence, so they need causal=False")
         if self.window is not None and (self.window < 1 or not self.causal):
             raise ValueError("a sliding window must be at least 1, and needs causal attention")
 
@@ -89,6 +95,23 @@ class _RMSNorm(nn.Module):
 def _norm(config: TransformerConfig) -> nn.Module:
     return (_RMSNorm if config.norm == "rms" else nn.LayerNorm)(config.width, eps=config.norm_eps)
 
+# %% ../nbs/02_blocks/2_transformer.ipynb #e7732e3e
+class _DistanceScores(nn.Module):
+    def __init__(self, config: TransformerConfig) -> None:
+        super().__init__()
+        self.codes = nn.Linear(config.width, config.heads * config.head_size, bias=False)
+        self.u, self.v = (nn.Parameter(torch.zeros(config.heads, config.head_size)) for _ in range(2))
+
+    def forward(self, queries: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
+        (batch, heads, count, size), width, device = queries.shape, self.codes.in_features, queries.device
+        rates = 1e4 ** -(torch.arange(0, width, 2, device=device) / width)
+        angles = torch.arange(1 - count, count, device=device)[:, None] * rates
+        codes = self.codes(torch.stack([angles.sin(), angles.cos()], dim=-1).flatten(1).to(queries))
+        by_distance = (queries + self.v[:, None]) @ codes.view(-1, heads, size).permute(1, 2, 0)
+        places = torch.arange(count, device=device)
+        scores = by_distance.gather(-1, (places[:, None] - places + count - 1).expand(batch, heads, -1, -1)) / size**0.5
+        return queries + self.u[:, None], scores if mask is None else scores.masked_fill(~mask, -math.inf)
+
 # %% ../nbs/02_blocks/2_transformer.ipynb #f746429b
 @dataclass
 class _Pass:
@@ -104,7 +127,9 @@ class _Attention(nn.Module):
         super().__init__()
         self.config, self.layer, size = config, layer, config.head_size
         self.qkv = nn.Linear(config.width, (config.heads + 2 * config.kv_heads) * size, bias=config.qkv_bias)
-        self.out = nn.Linear(config.heads * size, config.width, bias=False)
+        self.out = nn.Linear(config.heads * size, config.width, bias=config.other_biases)
+        if config.distance_scores:
+            self.distance = _DistanceScores(config)
         if config.qk_norm:
             self.q_norm, self.k_norm = _RMSNorm(size, config.norm_eps), _RMSNorm(size, config.norm_eps)
 
@@ -123,20 +148,24 @@ class _Attention(nn.Module):
             q, k = shared.rotation(torch.cat([q, k], dim=1)).split_with_sizes([heads, kv_heads], dim=1)
         if shared.cache is not None:
             k, v = shared.cache.store(self.layer, k, v)
+        q, mask = self.distance(q, shared.mask) if self.config.distance_scores else (q, shared.mask)
         if shared.recorder is not None:
-            shared.recorder._record(self.layer, q, k, shared.mask)
-        mixed = F.scaled_dot_product_attention(q, k, v, shared.mask, enable_gqa=heads != kv_heads)
-        return F.linear((mixed if stepping else mixed.transpose(1, 2)).reshape(rows, -1), self.out.weight)
+            shared.recorder._record(self.layer, q, k, mask)
+        mixed = F.scaled_dot_product_attention(q, k, v, mask, enable_gqa=heads != kv_heads)
+        return F.linear(
+            (mixed if stepping else mixed.transpose(1, 2)).reshape(rows, -1), self.out.weight, self.out.bias
+        )
 
 # %% ../nbs/02_blocks/2_transformer.ipynb #58d9b6ce
 class _Layer(nn.Module):
     def __init__(self, config: TransformerConfig, layer: int) -> None:
         super().__init__()
         self.gated, self.scaled = config.mlp == "swiglu", config.layer_scale
+        self.activation = F.gelu if config.mlp == "gelu" else F.silu
         self.attention_norm, self.mlp_norm = _norm(config), _norm(config)
         self.attention = _Attention(config, layer)
-        self.up = nn.Linear(config.width, config.mlp_width * (2 if self.gated else 1), bias=False)
-        self.down = nn.Linear(config.mlp_width, config.width, bias=False)
+        self.up = nn.Linear(config.width, config.mlp_width * (2 if self.gated else 1), bias=config.other_biases)
+        self.down = nn.Linear(config.mlp_width, config.width, bias=config.other_biases)
         if self.scaled:
             self.attention_scale = nn.Parameter(torch.ones(config.width))
             self.mlp_scale = nn.Parameter(torch.ones(config.width))
@@ -144,10 +173,12 @@ class _Layer(nn.Module):
     def forward(self, x: Tensor, shared: _Pass) -> Tensor:
         change = self.attention.forward(self.attention_norm.forward(x), shared)
         x = x + (change * self.attention_scale if self.scaled else change)
-        hidden = F.linear(self.mlp_norm.forward(x), self.up.weight)
+        hidden = F.linear(self.mlp_norm.forward(x), self.up.weight, self.up.bias)
         if self.gated:
             gate, hidden = hidden.chunk(2, dim=-1)
-        change = F.linear(F.silu(gate) * hidden if self.gated else F.gelu(hidden), self.down.weight)
+        change = F.linear(
+            F.silu(gate) * hidden if self.gated else self.activation(hidden), self.down.weight, self.down.bias
+        )
         return x + (change * self.mlp_scale if self.scaled else change)
 
 # %% ../nbs/02_blocks/2_transformer.ipynb #41dc73c7
@@ -167,7 +198,13 @@ class Transformer(nn.Module):
             raise ValueError("a transformer that sees the future cannot use a cache")
         return KVCache((config.layers, batch, config.kv_heads, capacity, config.head_size), weight.dtype, weight.device)
 
-    def forward(self, x: Tensor, cache: KVCache | None = None, recorder: AttentionRecorder | None = None) -> Tensor:
+    def forward(
+        self,
+        x: Tensor,
+        cache: KVCache | None = None,
+        recorder: AttentionRecorder | None = None,
+        chunk: int | None = None,
+    ) -> Tensor:
         config, (batch, count, width) = self.config, x.shape
         if cache is None:
             positions = seen = torch.arange(count, device=x.device)
@@ -178,6 +215,8 @@ class Transformer(nn.Module):
             seen = cache.positions[: cache.length]
         sees_all = not config.causal or (count == 1 and config.window is None)
         mask = None if sees_all else attention_mask(positions, seen, config.window)
+        if chunk is not None and not config.causal:
+            mask = attention_mask(positions // chunk, seen // chunk)
         shared = _Pass(batch, Rotation(config.rope, positions) if config.rope else None, mask, cache, recorder)
         x = x.reshape(-1, width)
         for layer in self.layers:

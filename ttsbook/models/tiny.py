@@ -8,11 +8,12 @@ __all__ = ['Tiny']
 # %% ../../nbs/06_tiny/4_tiny.ipynb #72588383
 import re
 import unicodedata
-from collections.abc import Callable, Generator, Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from dataclasses import replace
 from importlib.resources import files
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -28,7 +29,7 @@ from ..dual_ar import Decoder, generate
 from ._tiny_network import END, Cursor, Network
 from ._tiny_phonemes import phonemize, symbol_ids
 from ..sampling import Sampler
-from ..speech import Chunk, Speech, TextToSpeech, _checked_codes, _Request
+from ..speech import _SILENCE, Chunk, TextToSpeech, _checked_codes, _Request, _Sound, _Sounder
 from ..streaming._arriving import Phrase, phrases
 from ..streaming._pieces import NOTHING_TO_SAY, Script, join_pieces
 from ..streaming.modes import Memory
@@ -105,15 +106,9 @@ def _live_phrases(script: Script) -> Iterator[Phrase]:
         yield phrase
 
 # %% ../../nbs/06_tiny/4_tiny.ipynb #515362c9
-@dataclass
-class _SoundState:
-    codec: Tails = field(default_factory=Tails)
-    vocoder: FilterState = field(default_factory=FilterState)
-
-
 def _speaker(model: "Tiny", request: _Request, memory: Memory) -> Callable[[_Piece], Iterator[Chunk]]:
     decoder = replace(model._decoder(request.sampler, request.seed, memory), closed=request.closed)
-    sound = _SoundState()
+    sound = _Sounder(model._voicer)
 
     def speak(piece: _Piece) -> Iterator[Chunk]:
         voice, symbols, text = piece
@@ -123,9 +118,11 @@ def _speaker(model: "Tiny", request: _Request, memory: Memory) -> Callable[[_Pie
             cursor = Cursor.start(model._network, model._codec, symbols, voice)
         budget = request.max_frames or 3 * len(symbols) + 40
         for frames in generate(decoder, cursor, budget, request.chunk_frames or 20, first):
-            audio, codes = model._render(frames.codes, sound), frames.codes.to("cpu", copy=True)
+            codes = frames.codes.to("cpu", copy=True)
             cut_by, peak, memory.peak = "budget" if frames.stop_reason == "limit" else None, memory.peak, 0
-            yield Chunk(audio, model.sample_rate, codes, frames.timing, frames.stop_reason, cut_by, text, peak)
+            yield sound(
+                Chunk(_SILENCE, model.sample_rate, codes, frames.timing, frames.stop_reason, cut_by, text, peak)
+            )
 
     return speak
 
@@ -147,7 +144,35 @@ def _tune_for_small_steps(model: nn.Module) -> None:
         if isinstance(module, nn.Linear) and module.weight.is_cpu and module.weight.dtype == torch.float32:
             module.weight.data = module.weight.data.T.contiguous().T
 
-# %% ../../nbs/06_tiny/4_tiny.ipynb #cf840cb7
+# %% ../../nbs/06_tiny/4_tiny.ipynb #08b41858
+def _read_part(folder: Path, name: str, part: nn.Module, device: torch.device, dtype: torch.dtype) -> None:
+    read_weights(folder / f"{name}.safetensors", part)
+    _tune_for_small_steps(part.to(device, dtype))
+
+
+class _TinyVoicer:
+    sample_rate = _SAMPLE_RATE
+
+    def __init__(self, folder: Path, device: torch.device) -> None:
+        self.device, (self.codec, _, _, self.vocoder) = device, _untrained_parts(1)
+        _read_part(folder, "codec", self.codec, device, torch.float32)
+        _read_part(folder, "vocoder", self.vocoder, device, torch.float32)
+
+    def checked(self, codes: Tensor | np.ndarray) -> Tensor:
+        return _checked_codes(codes, *self.codec.quantizer.entries.shape[:2])
+
+    def start(self, context: Mapping[str, Any]) -> _Sound:
+        tails, state = Tails(), FilterState()
+
+        def block(codes: Tensor) -> np.ndarray:
+            envelope, pitch = self.codec.decode(codes[None].to(self.device), tails)
+            return (_HEADROOM * self.vocoder(envelope, pitch, state)[0]).clamp(-1, 1).cpu().numpy()
+
+        return lambda codes, _: np.concatenate(
+            [_SILENCE, *(block(part) for part in codes.split(256, 1) if part.numel())]
+        )
+
+# %% ../../nbs/06_tiny/4_tiny.ipynb #9954fe76
 class Tiny(TextToSpeech):
     """The small English model that ships with ttsbook. Get one from `ttsbook.load`."""
 
@@ -160,10 +185,11 @@ class Tiny(TextToSpeech):
         if not voices or not isinstance(voices, list):
             raise ValueError(f"{folder / 'config.json'} lists no voices")
         self.voices, self.device = voices, device
-        self._codec, self._pitch, self._network, self._vocoder = parts = _untrained_parts(len(voices))
-        for name, part in zip(("codec", "pitch", "network", "vocoder"), parts, strict=True):
-            read_weights(folder / f"{name}.safetensors", part)
-            _tune_for_small_steps(part.to(device, dtype if part is self._network else torch.float32))
+        self._voicer = voicer = _TinyVoicer(folder, device)
+        self._codec, self._vocoder = voicer.codec, voicer.vocoder
+        _, self._pitch, self._network, _ = _untrained_parts(len(voices))
+        _read_part(folder, "pitch", self._pitch, device, torch.float32)
+        _read_part(folder, "network", self._network, device, dtype)
         self._network.tie(self._codec)
 
     def _decoder(self, sampler: Sampler, seed: int, memory: Memory | None = None) -> Decoder:
@@ -189,18 +215,7 @@ class Tiny(TextToSpeech):
             pieces = _pieces(_live_phrases(script), voice, self.voices)
         return join_pieces(script, pieces, _speaker(self, request, memory))
 
-    @torch.inference_mode()
-    def _render(self, codes: Tensor, state: _SoundState) -> np.ndarray:
-        envelope, pitch = self._codec.decode(codes[None].to(self.device), state.codec)
-        return (_HEADROOM * self._vocoder(envelope, pitch, state.vocoder)[0]).clamp(-1, 1).cpu().numpy()
-
     def _encode(self, audio: Tensor) -> Tensor:
         audio = F.pad(audio / _HEADROOM, (0, -len(audio) % (_STACK * _HOP)))[None].to(self.device)
         pitch = self._pitch(log_mel(_one_hop_early(audio), self.sample_rate)).clamp(50, 600)
         return self._codec.encode(audio, pitch)[0].cpu()
-
-    def decode(self, codes: Tensor | np.ndarray) -> Speech:
-        """The speech that `codes` [8, frames] stand for."""
-        checked, state = _checked_codes(codes, *self._codec.quantizer.entries.shape[:2]), _SoundState()
-        audio = np.concatenate([self._render(part, state) for part in checked.split(256, dim=1)])
-        return Speech(audio, self.sample_rate, checked)

@@ -17,6 +17,15 @@ from ..window import evict
 _MODES = ("full_attention", "sliding_window", "sliding_recompute", "reindex")
 
 
+def _check_mode(mode: str, window: int | None) -> None:
+    if not isinstance(mode, str) or mode not in _MODES:
+        raise ValueError(f"unknown attention mode {mode!r}; choose from {', '.join(_MODES)}")
+    if window is not None:
+        _check_number("window", window, 1, whole=True)
+        if mode != "sliding_window":
+            raise ValueError(f"window= is a setting of the attention mode sliding_window, not of {mode}")
+
+
 class Memory:
     """One stream's cache, and the rule by which it forgets."""
 
@@ -28,12 +37,7 @@ class Memory:
         recorder: AttentionRecorder | None = None,
         capacity: int = 512,
     ) -> None:
-        if not isinstance(mode, str) or mode not in _MODES:
-            raise ValueError(f"unknown attention mode {mode!r}; choose from {', '.join(_MODES)}")
-        if window is not None:
-            _check_number("window", window, 1, whole=True)
-            if mode != "sliding_window":
-                raise ValueError(f"window= is a setting of the attention mode sliding_window, not of {mode}")
+        _check_mode(mode, window)
         self._model, self._mode, self._window, self._recorder = model, mode, window or 300, recorder
         self.cache = model.new_cache(capacity)  # it grows if it must
         self.peak = 0  # the most entries held at once
