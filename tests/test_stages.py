@@ -119,7 +119,7 @@ def test_keys_are_written_back_and_can_be_used_again(vox):
 
 def test_a_stream_that_fails_half_way_is_freed(vox):
     def words():
-        yield "One. Two. "
+        yield "One. Tw"
         raise OSError("the writer hung up")
 
     generator, _ = vox

@@ -88,7 +88,8 @@ def write_cosyvoice(folder: Path) -> None:
     )
     (backbone / "merges.txt").write_text("#version: 0.2\n")
     with torch.device("meta"):
-        tensors = random_tensors(SpeechLM(cosyvoice_config()["llm"], qwen2_config()).layout().shapes)
+        shapes = SpeechLM(cosyvoice_config()["llm"], qwen2_config()).layout().shapes
+    tensors = random_tensors(shapes)
     tensors["llm_decoder.bias"][64] = 2
     torch.save(tensors, folder / "llm.pt")
 
@@ -112,7 +113,9 @@ def write_voxcpm(folder: Path, newer: bool = False) -> None:
         shapes, vae_shapes = network_layout(VoxNetwork(config)).shapes, vae_layout(AudioVAE(config)).shapes
     tensors = random_tensors(shapes, torch.bfloat16)
     tensors["stop_proj.bias"][0], tensors["stop_head.weight"][:, 0] = 20, torch.tensor([0, 1])
-    torch.save({"state_dict": random_tensors(vae_shapes)}, folder / "audiovae.pth")
+    vae = random_tensors(vae_shapes)
+    vae[f"decoder.model.{8 if newer else 7}.weight_g"] /= 10  # the last layer's, so that it does not clip
+    torch.save({"state_dict": vae}, folder / "audiovae.pth")
     if newer:
         save_file(tensors, folder / "model.safetensors")
     else:

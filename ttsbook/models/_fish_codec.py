@@ -89,8 +89,7 @@ class CodecSizes:
 
 # %% ../../nbs/11_fish/1_fish_codec.ipynb #dda21a11
 def fish_rope(size: int, base: float) -> Rope:
-    with torch.device("cpu"):
-        return replace(Rope.standard(size, base, "neighbours"), table_dtype=torch.bfloat16)
+    return replace(Rope.standard(size, base, "neighbours"), table_dtype=torch.bfloat16)
 
 
 def _attend(width: int, sizes: CodecSizes, which: int, window: int) -> Attend:

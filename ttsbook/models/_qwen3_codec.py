@@ -23,8 +23,7 @@ from ..transformer import TransformerConfig
 # %% ../../nbs/10_qwen3/1_qwen3_codec.ipynb #b2c96f9b
 def stack_config(config: Mapping[str, Any], **switches: Any) -> TransformerConfig:
     """Our description of a transformer, from the checkpoint's."""
-    with torch.device("cpu"):
-        rope = Rope.standard(config["head_dim"], config.get("rope_theta") or config["rope_parameters"]["rope_theta"])
+    rope = Rope.standard(config["head_dim"], config.get("rope_theta") or config["rope_parameters"]["rope_theta"])
     return TransformerConfig(
         width=config["hidden_size"],
         layers=config["num_hidden_layers"],
