@@ -74,6 +74,7 @@ def _write_voicer(folder: Path) -> None:
         voicer = TokenVoicer(cosyvoice_config())
     hift = random_tensors(hift_layout(voicer.hift).shapes)
     hift["f0_predictor.classifier.bias"] += 150  # hertz
+    hift["conv_post.parametrizations.weight.original0"] /= 10  # so that it does not clip
     torch.save(hift, folder / "hift.pt")
     torch.save(random_tensors(flow_layout(voicer.flow).shapes), folder / "flow.pt")
 

@@ -21,8 +21,10 @@ from ._flow_miniatures import write_cosyvoice, write_minicpmo, write_voxcpm
 from ._random_files import byte_vocabulary, random_tensors, write_json
 from ._tokenizer import qwen2_description
 from .api import load
-from .models import _fish_codec, _qwen3_codec
+from .models._fish_codec import CodecSizes, FishCodec
+from .models._fish_codec import codec_layout as fish_codec_layout
 from .models._fish_network import FishNetwork
+from .models._qwen3_codec import Qwen3Codec, codec_layout
 from .models.qwen3 import _untrained
 
 # %% ../nbs/18_closing/2_miniature.ipynb #bb673b81
@@ -63,7 +65,7 @@ def _write_qwen3(folder: Path, kind: str) -> None:
     (folder / "merges.txt").write_text("#version: 0.2\n")
     save_file(random_tensors(_untrained(config)[2].shapes, torch.bfloat16), folder / "model.safetensors")
     with torch.device("meta"):
-        shapes = _qwen3_codec.codec_layout(_qwen3_codec.Qwen3Codec(codec)).shapes
+        shapes = codec_layout(Qwen3Codec(codec)).shapes
     save_file(random_tensors(shapes, torch.float32), folder / "speech_tokenizer" / "model.safetensors")
 
 # %% ../nbs/18_closing/2_miniature.ipynb #e7e25b73
@@ -78,11 +80,11 @@ def _write_fish(folder: Path) -> None:
         "semantic_end_token_id": 301,
     }
     controls = [{"id": n, "content": f"<|{name}|>"} for n, name in enumerate(["im_start", "im_end", "voice"], 260)]
-    sizes = _fish_codec.CodecSizes(2, (2, 4, 8, 8), 16, (32,) * 3, (1, 1, 1), (2, 2), (32,) + (16,) * 9, 4, 32)
+    sizes = CodecSizes(2, (2, 4, 8, 8), 16, (32,) * 3, (1, 1, 1), (2, 2), (32,) + (16,) * 9, 4, 32)
     with torch.device("meta"):
         shapes, codec = (
             FishNetwork(config).layout(261).shapes,
-            _fish_codec.codec_layout(_fish_codec.FishCodec(sizes)).shapes,
+            fish_codec_layout(FishCodec(sizes)).shapes,
         )
     tensors = random_tensors(shapes, torch.bfloat16)
     shard_of = {name: f"model-0000{1 + (n > 9)}-of-00002.safetensors" for n, name in enumerate(tensors)}
