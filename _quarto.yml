@@ -46,9 +46,11 @@ website:
         contents: 15_minicpmo/*.ipynb
       - section: Two stages
         contents: 16_stages/*.ipynb
+      - section: Speed
+        contents: 17_speed/*.ipynb
       - section: Using and measuring
-        contents: 17_front/*.ipynb
+        contents: 18_front/*.ipynb
       - section: To close
-        contents: 18_closing/*.ipynb
+        contents: 19_closing/*.ipynb
 
 metadata-files: [nbdev.yml]

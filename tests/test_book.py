@@ -22,8 +22,9 @@ LANGUAGE_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 LAYERS = [
     set(names.split())
     for names in (
-        "audio sampling rope _text _files _checkpoint _hub _tensor_files _hardware _tokenizer _packing _yaml",
-        "cache transformer conv quantize _chain _layout flow",
+        "audio sampling rope _text _files _checkpoint _hub _tensor_files _hardware _tokenizer _packing _yaml"
+        " _knobs _capture _tape _together",
+        "cache transformer conv quantize _chain _layout flow _linear",
         "codec vocoder dual_ar speech voice window _realign _entries _wave_codec"
         " _token_encoder _token_flow _token_voicer _token_frontend",
         "streaming",

@@ -77,20 +77,27 @@ def test_length_regulator(length):
 @pytest.mark.slow
 @pytest.mark.parametrize("mode", ["zero_shot", "cross_lingual", "instruct", "bistream"])
 def test_prompts_and_tokens(model, mode, torchaudio, monkeypatch):
-    case, lm, fed, logits = CASE["lm"][mode], model._lm, [], []
+    case, lm, fed, read, logits = CASE["lm"][mode], model._lm, [], [], []
     monkeypatch.setattr(model, "_voicer", None)
     monkeypatch.setattr(lm, "rows", lambda sequence, rows=lm.rows: fed.append(list(sequence)) or rows(sequence))
+    for number, table in enumerate(lm.tables):
+
+        def look_up(ids, number=number, plain=table.forward):
+            read.extend([number, token] for token in ids.flatten().tolist())
+            return plain(ids)
+
+        monkeypatch.setattr(table, "forward", look_up)
     monkeypatch.setattr(lm.head, "forward", lambda x, head=lm.head.forward: logits.append(head(x)) or logits[-1])
     text, limit = case.get("text") or iter(case["pieces"]), case["tokens"] if case["stopped_by"] == "caller" else None
     who, instruct = voice(case.get("prompt_text")), case.get("instruction")
     speech = model.say(text, who, temperature=0, max_frames=limit, instruct=instruct)
 
     assert speech.codes.flatten().tolist() == ids(f"lm.{mode}.tokens") and speech.stop_reason == "limit"
-    read = [list(entry) for sequence in fed for entry in sequence]
     assert [token for table, token in read if table == 0] == ids(f"lm.{mode}.prompt_text_ids") + ids(
         f"lm.{mode}.text_ids"
     )
-    best, second = torch.cat(logits)[: case["tokens"], : lm.end].topk(2).values.T
+    drawn = [step for number, step in enumerate(logits) if mode != "bistream" or number not in (13, 29)]  # forced fills
+    best, second = torch.cat(drawn)[: case["tokens"], : lm.end].topk(2).values.T
     torch.testing.assert_close(best - second, EXPECTED[f"lm.{mode}.margins"][0], rtol=0, atol=1e-3)
     if mode == "bistream":
         assert list(islice(read, 72)) == EXPECTED["lm.bistream.fed"].tolist()

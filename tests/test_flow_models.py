@@ -233,7 +233,7 @@ def test_voxcpm_retries_by_generated_patches_alone(models, me, lengths, settings
         length = left.pop(0)
         return ((torch.zeros(2, 8), index + 1 == length) for index in range(length))
 
-    monkeypatch.setattr(voxcpm, "write_patches", scripted)
+    monkeypatch.setattr(voxcpm, "write_in_rounds", scripted)
     speech = models["voxcpm"].say("Hi", me, retry_badcase=True, **settings)  # 2 tokens, so 12 patches are too many
     assert not left and len(lengths) == attempts and speech.codes.shape[1] == 2 * lengths[-1]
 

@@ -55,11 +55,11 @@ def test_autoencoder(model):
 
 
 def test_velocity_and_solver(model):
-    flow, (noise, guidance) = model._network.flow, (EXPECTED[f"prompt.{key}"][0] for key in ("noise", "dit_mu"))
-    previous, (time,) = EXPECTED["prompt.prompt_latents"][-1], flow.clock(torch.tensor([CASE["dit"]["t"]])).values()
-    assert_close(flow.velocity(noise, (guidance + time)[None], flow.cond_proj(previous))[0], "dit.velocity", "latents")
+    flow, (noise, guidance) = model._network.flow, (EXPECTED[f"prompt.{key}"][:1] for key in ("noise", "dit_mu"))
+    previous, (_, time) = EXPECTED["prompt.prompt_latents"][-1:], flow.clock(torch.tensor([CASE["dit"]["t"]]))
+    assert_close(flow.velocity(noise, guidance + time, flow.cond_proj(previous))[0], "dit.velocity", "latents")
     for number, how in enumerate(CASE["solver"]):
-        patch = flow(noise, guidance, previous, flow.clock(sway_times(how["steps"])), how["cfg"])
+        (patch,) = flow(noise, guidance, previous, flow.clock(sway_times(how["steps"])), how["cfg"])
         assert_close(patch, f"solver.{number}", "latents")
 
 
@@ -76,8 +76,8 @@ def test_say_stage_by_stage(model, run, monkeypatch):
     assert_close(base[0][0], f"{run}.base_prefill", "hidden")
     assert_close(residual[0][0], f"{run}.residual_prefill", "hidden")
     assert_close(torch.cat(levels), f"{run}.fsq_levels", "fsq_levels")
-    assert_close(torch.stack([guidance for guidance, _ in reads]), f"{run}.dit_mu", "hidden")
-    assert_close(torch.stack([scores for _, scores in reads]), f"{run}.stop_logits", "stop_logits")
+    assert_close(torch.cat([guidance for guidance, _ in reads]), f"{run}.dit_mu", "hidden")
+    assert_close(torch.cat([scores for _, scores in reads]), f"{run}.stop_logits", "stop_logits")
     assert_close(as_patches(speech.codes), f"{run}.latents", "latents")
     assert_close(network.embed(as_patches(speech.codes)), f"{run}.patch_embeds", "hidden")
     assert_close(speech.audio, f"{run}.wave", "wave")

@@ -54,14 +54,25 @@ class Attend(nn.Module):
     def forward(self, x: Tensor, tails: Tails | None = None) -> Tensor:
         if tails is None:
             return self.transformer(x.mT).mT
-        window, count = self.transformer.config.window, x.shape[-1]
+        if (window := self.transformer.config.window) is not None:
+            return self._in_a_window(x, tails, window - 1)
         if self not in tails.caches:
-            tails.caches[self] = self.transformer.new_cache(count + (window or 0), len(x))
-        cache = tails.caches[self]
-        if window is not None and count > cache.room:
-            cache.keep_last(window - 1)
-        cache.reserve(count)
-        return self.transformer(x.mT, cache).mT
+            tails.caches[self] = self.transformer.new_cache(x.shape[-1], len(x))
+        tails.caches[self].reserve(x.shape[-1])
+        return self.transformer(x.mT, tails.caches[self]).mT
+
+    def _in_a_window(self, x: Tensor, tails: Tails, kept: int) -> Tensor:
+        """Its tail is the last `kept` entries, and so of one shape for ever, like a convolution's."""
+        cache, count = self.transformer.new_cache(kept + x.shape[-1], len(x)), x.shape[-1]
+        if self in tails.saved:
+            cache.keys[..., :kept, :], cache.values[..., :kept, :] = tails.saved[self]
+        done = tails.saved.get(self.transformer, cache.positions[0])
+        positions = cache.positions + (done - kept)
+        cache.length, cache.positions = kept, positions.masked_fill(positions < 0, -2 * kept - 1)  # out of sight
+        y = self.transformer(x.mT, cache).mT
+        tails.saved[self] = torch.stack([cache.keys[..., count:, :], cache.values[..., count:, :]])
+        tails.saved[self.transformer] = done + count
+        return y
 
 # %% ../nbs/02_blocks/5_chain.ipynb #ad18abdf
 class Chain(nn.Module):

@@ -13,6 +13,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ._capture import replayed
 from ._layout import Layout
 from ._token_encoder import TokenEncoder, add_encoder
 from .conv import Conv
@@ -96,6 +97,9 @@ class TokenFlow(nn.Module):
         speaker = self.speaker(F.normalize(prompt.speaker, dim=0))[None, :, None].expand_as(rough)
         return torch.cat([rough, speaker, F.pad(prompt.mel[None], (0, rough.shape[-1] - prompt.mel.shape[-1]))], dim=1)
 
+    def _velocities(self, x: Tensor, now: Tensor, chunk: int | None) -> list[Tensor]:
+        return [self.velocity(x, now, chunk)]
+
     def forward(
         self, tokens: Tensor, prompt: Prompt, chunked: bool, more: bool, steps: int = 10, cfg: float | None = None
     ) -> Tensor:
@@ -104,9 +108,8 @@ class TokenFlow(nn.Module):
         both = condition if scale == 1 else torch.cat([condition, torch.zeros_like(condition)])
 
         def velocity(x: Tensor, now: Tensor) -> Tensor:
-            v = self.velocity(
-                torch.cat([x.expand(len(both), -1, -1), both], dim=1), now, self._chunk if chunked else None
-            )
+            inputs = torch.cat([x.expand(len(both), -1, -1), both], dim=1)
+            (v,) = replayed(self, self._velocities, inputs, now, chunk=self._chunk if chunked else None)
             return guide(v[:1], v[-1:], scale)
 
         start = self.noise[..., : condition.shape[-1]].to(condition)

@@ -15,6 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ._capture import replayed
 from ._chain import Chain, Residual, Snake
 from ._layout import Slot
 from .conv import Conv, ConvNeXt, Tails, Upsample
@@ -99,10 +100,18 @@ class WaveCodec(nn.Module, ABC):
 
     def decode(self, codes: Tensor, tails: Tails) -> Tensor:
         """The samples of `codes`, which follow whatever `tails` has seen."""
-        blocks = [
-            self.back(self.front(self.look_up(block), tails), tails) for block in codes.split(16, 1) if block.numel()
-        ]
+        blocks = []
+        for block in codes.split(16, 1) if codes.numel() else ():
+            samples, *saved = replayed(self, self._block, block, *tails.saved.values(), layers=tuple(tails.saved))
+            tails.saved = dict(zip(self._remembering, saved, strict=True))
+            blocks.append(samples)
         return torch.cat(blocks, dim=-1).flatten() if blocks else torch.zeros(0)
+
+    def _block(self, codes: Tensor, *saved: Tensor, layers: tuple[nn.Module, ...]) -> list[Tensor]:
+        tails = Tails(dict(zip(layers, saved, strict=True)))
+        samples = self.back(self.front(self.look_up(codes), tails), tails)
+        self._remembering = tuple(tails.saved)
+        return [samples, *tails.saved.values()]
 
     def prime(self, codes: Tensor) -> Tails:
         """The tails that decoding `codes` would leave."""

@@ -78,5 +78,5 @@ class KVCache:
 # %% ../nbs/02_blocks/1_cache.ipynb #48d44d70
 def attention_mask(queries: Tensor, keys: Tensor, window: int | None = None) -> Tensor:
     """True where the query at a position [n] may see the key at a position [m]: [n, m]."""
-    age = queries[:, None] - keys
+    age = queries[..., None] - keys
     return age >= 0 if window is None else (age >= 0) & (age < window)

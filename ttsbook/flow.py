@@ -48,8 +48,9 @@ def sway_times(steps: int) -> Tensor:
     return (2 * even - 1 + torch.cos(even * (math.pi / 2)))[max(1, int(0.04 * (steps + 1))) :]
 
 # %% ../nbs/12_flow/1_flow.ipynb #a26b28e8
-def guide(informed: Tensor, blind: Tensor, scale: float, match: bool = False) -> Tensor:
+def guide(informed: Tensor, blind: Tensor, scale: float | Tensor, match: bool = False) -> Tensor:
     """Go `scale` times as far from the velocity without a condition as the one with it is."""
     if match:
-        blind = blind * ((informed * blind).sum() / (blind.square().sum() + 1e-8))
+        each = tuple(range(1, blind.ndim))  # every sample of the batch on its own
+        blind = blind * ((informed * blind).sum(each, True) / (blind.square().sum(each, True) + 1e-8))
     return blind + scale * (informed - blind)

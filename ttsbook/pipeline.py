@@ -78,12 +78,13 @@ class Pipeline(TextToSpeech):
         *,
         device: str | torch.device = "auto",
         dtype: str | torch.dtype = "auto",
+        quantize: str | None = None,
         decoder_device: str | torch.device | None = None,
     ) -> None:
         self._pool, self._keys = ProcessPoolExecutor(1, multiprocessing.get_context("spawn")), itertools.count()
         try:
             loaded = self._ask(_Room.load, model, decoder_device or device, max(torch.get_num_threads() // 2, 1))
-            self._model = tts = _load(model, device, dtype, voiced=False)
+            self._model = tts = _load(model, device, dtype, False, quantize)
             loaded()
         except BaseException:
             self.close()

@@ -57,7 +57,7 @@ class Rope:
         return self.slowed((1 / (1 - slow_share + slow_share / factor)).tolist())
 
 # %% ../nbs/01_ground/3_rope.ipynb #4162184d
-@functools.lru_cache(maxsize=32)
+@functools.cache
 def _signed_frequencies(rope: Rope, device: torch.device) -> Tensor:
     theta = torch.tensor(rope.frequencies, dtype=torch.float32, device=device)
     return torch.stack([-theta, theta], dim=0 if rope.pairing == "halves" else 1).flatten()
@@ -67,7 +67,7 @@ class Rotation:
     """The turn for each of `positions` [length], ready to apply to tensors [..., length, head_size]."""
 
     def __init__(self, rope: Rope, positions: Tensor) -> None:
-        angles = positions[:, None] * _signed_frequencies(rope, positions.device)
+        angles = positions[..., None] * _signed_frequencies(rope, positions.device)
         self._cos, self._sin = ((f(angles) * rope.amplitude).to(rope.table_dtype) for f in (torch.cos, torch.sin))
         self._halves = rope.pairing == "halves"
 

@@ -19,8 +19,12 @@ from torch import Tensor
 # %% ../nbs/01_ground/2_sampling.ipynb #b2b0423a
 def draw(probabilities: Tensor, generator: torch.Generator | None = None) -> Tensor:
     """One index [...] from each row of `probabilities` [..., vocabulary], with no device sync."""
-    # -log of a uniform is exponential. In float32, and kept off 0, it can never let a banned token win.
     uniform = torch.rand(probabilities.shape, generator=generator, dtype=torch.float32, device=probabilities.device)
+    return _race(probabilities, uniform)
+
+
+def _race(probabilities: Tensor, uniform: Tensor) -> Tensor:
+    # -log of a uniform is exponential. In float32, and kept off 0, it can never let a banned token win.
     return (probabilities / uniform.clamp_min_(1e-30).log_()).argmin(-1)
 
 # %% ../nbs/01_ground/2_sampling.ipynb #c3ded779
@@ -165,6 +169,12 @@ def probabilities(
     return (_top_k(logits, 1, keep_ties=False) if sampler.greedy else logits).softmax(-1)
 
 # %% ../nbs/01_ground/2_sampling.ipynb #38415477
+def _bolder(sampler: Sampler) -> Sampler:
+    if sampler.redraw is None or sampler.redraw.top_p is None:
+        return Sampler(min_length=sampler.min_length)
+    return replace(sampler, temperature=1.0, top_p=sampler.redraw.top_p, redraw=None)
+
+
 def sample(
     logits: Tensor,
     sampler: Sampler,
@@ -184,13 +194,9 @@ def sample(
     first, rule = draw(chances, generator), sampler.redraw
     if rule is None or history is None:
         return first
-    if rule.top_p is None:
-        bolder = Sampler(min_length=sampler.min_length)
-    else:
-        bolder = replace(sampler, temperature=1.0, top_p=rule.top_p)
     if rule.bar_repeat:  # finite, so that a token with no rival can still be drawn
         logits = logits.float().scatter(-1, first[..., None], -1e30)
-    second = draw(probabilities(logits, bolder, history=history, allowed=allowed, ends=ends), generator)
+    second = draw(probabilities(logits, _bolder(sampler), history=history, allowed=allowed, ends=ends), generator)
     repeated = (history[..., -rule.window :] == first[..., None]).sum(-1) >= rule.repeats
     return torch.where(repeated, second, first)
 

@@ -12,12 +12,14 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Literal, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from ._together import together
 from .audio import Player, read_audio, write_audio
 from .dual_ar import Timing
 from .sampling import Sampler, _check_number
@@ -261,6 +263,12 @@ class TextToSpeech(ABC):
         _warn_if_cut(chunks[-1], stacklevel=3)
         return _join(chunks)
 
+    def say_batch(
+        self, texts: Sequence[str], voice: Any = None, seed: int | Sequence[int] | None = None, **settings: Any
+    ) -> list[Speech]:
+        """What `say` gives for each text, made together. Text i has `seed + i`; either may be a list, one for each."""
+        return _say_batch(self, texts, voice, seed, settings)
+
 # %% ../nbs/03_components/9_speech.ipynb #a8d6a0bf
 def _request(
     model: TextToSpeech,
@@ -287,3 +295,33 @@ def _request(
 def _join(chunks: list[Chunk]) -> Speech:
     audio, codes = np.concatenate([c.audio for c in chunks]), torch.cat([c.codes for c in chunks], dim=1)
     return Speech(audio, chunks[-1].sample_rate, codes, chunks[-1].stop_reason or "end", chunks[-1].cut_by)
+
+# %% ../nbs/03_components/9_speech.ipynb #c1f9a144
+def _start(model: TextToSpeech, settings: Mapping[str, Any], whole: bool) -> _Stream:
+    options, names = (
+        dict(settings),
+        ("text", "voice", "seed", "max_frames", "chunk_frames", "temperature", "top_k", "top_p"),
+    )
+    text, voice, seed, limit, size, *filters = (options.pop(name, None) for name in names)
+    return _Stream(
+        model, replace(_request(model, text, voice, seed, tuple(filters), limit, size, options), whole=whole)
+    )
+
+
+def _say_batch(
+    model: TextToSpeech, texts: Sequence[str], voice: Any, seed: Any, settings: dict[str, Any]
+) -> list[Speech]:
+    if isinstance(texts, str) or not isinstance(texts, Sequence) or not all(isinstance(text, str) for text in texts):
+        raise ValueError("texts must be a list of strings")
+    if not isinstance(seed, Sequence | None):
+        _check_number("seed", seed, 0, whole=True)
+        seed = range(seed, seed + len(texts))
+    voices, seeds = (
+        voice if isinstance(voice, list) else [voice] * len(texts),
+        [None] * len(texts) if seed is None else seed,
+    )
+    if not len(texts) == len(voices) == len(seeds):
+        raise ValueError(f"there are {len(texts)} texts, but {len(voices)} voices and {len(seeds)} seeds")
+    each = [dict(zip(("text", "voice", "seed"), own, strict=True)) for own in zip(texts, voices, seeds, strict=True)]
+    tasks = [partial(list[Chunk], _start(model, {"chunk_frames": 64} | settings | own, whole=True)) for own in each]
+    return [_join(chunks) for at in range(0, len(tasks), 16) for chunks in together(tasks[at : at + 16])]

@@ -12,15 +12,16 @@ import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, MutableMapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from ._together import together
 from .api import _load, _load_voicer, _Source
-from .speech import _SILENCE, Chunk, TextToSpeech, _request, _Sounder, _Stream, _Voicer
+from .speech import _SILENCE, Chunk, TextToSpeech, _Sounder, _start, _Voicer
 from .streaming._requests import read_request, unwrapped
 from .streaming.packets import unpack_latents
 
@@ -54,8 +55,11 @@ class _Handle:
 
 
 class _Stage(ABC):
-    def __init__(self, model: _Source, device: str | torch.device, dtype: str | torch.dtype) -> None:
-        self._source, self._device, self._dtype, self._counter = model, device, dtype, itertools.count()
+    def __init__(
+        self, model: _Source, device: str | torch.device, dtype: str | torch.dtype, quantize: str | None
+    ) -> None:
+        self._source, self._device, self._dtype, self._quantize = model, device, dtype, quantize
+        self._counter = itertools.count()
         self._open: weakref.WeakValueDictionary[Hashable, _Handle] = weakref.WeakValueDictionary()
 
     @property
@@ -68,7 +72,7 @@ class _Stage(ABC):
     def __call__(self, requests: Sequence[_Table], streaming: bool = False) -> list[Payload]:
         """All of each request, or with `streaming` its next chunk. Poll with the same tables each time."""
         nothing = Payload(torch.zeros(0), self.sample_rate)
-        return [_poll(self, request, streaming, nothing) for request in requests]
+        return together([partial(_poll, self, request, streaming, nothing) for request in requests])
 
     def cancel(self, key: Hashable) -> None:
         """End the stream that has this `stream_key`, if it is open."""
@@ -101,16 +105,10 @@ def _poll(stage: _Stage, request: _Table, streaming: bool, nothing: Payload) -> 
     return payload
 
 # %% ../nbs/16_stages/3_stages.ipynb #c824bf03
-def _start(tts: TextToSpeech, settings: dict[str, Any], whole: bool) -> _Stream:
-    names = ("text", "voice", "seed", "max_frames", "chunk_frames", "temperature", "top_k", "top_p")
-    text, voice, seed, limit, size, *filters = (settings.pop(name, None) for name in names)
-    return _Stream(tts, replace(_request(tts, text, voice, seed, tuple(filters), limit, size, settings), whole=whole))
-
-
 class _Generating(_Stage):
     @cached_property
     def _model(self) -> TextToSpeech:
-        return _load(self._source, self._device, self._dtype, voiced=False)
+        return _load(self._source, self._device, self._dtype, False, self._quantize)
 
     @property
     def sample_rate(self) -> int:
@@ -172,8 +170,9 @@ def load_stage(
     *,
     device: str | torch.device = "auto",
     dtype: str | torch.dtype = "auto",
+    quantize: str | None = None,
 ) -> _Stage:
     """Half of any model: its "latent_generator", or its decoder, the "vae". The weights load on first use."""
     if stage not in _STAGES:
         raise ValueError(f"unknown stage {stage!r}; choose from {', '.join(_STAGES)}")
-    return _STAGES[stage](model, device, dtype)
+    return _STAGES[stage](model, device, dtype, quantize)

@@ -83,11 +83,12 @@ class _RMSNorm(nn.Module):
     def __init__(self, width: int, eps: float) -> None:
         super().__init__()
         self.weight = nn.Parameter(torch.ones(width))
+        self.number = eps
         self.eps = torch.tensor(eps, device="cpu")  # not a buffer, which would be rounded along with the weights
 
     def forward(self, x: Tensor) -> Tensor:
         if not x.is_cpu or x.dtype != torch.float32:
-            return F.rms_norm(x, x.shape[-1:], self.weight, self.eps.item())
+            return F.rms_norm(x, x.shape[-1:], self.weight, self.number)
         length = torch.linalg.vector_norm(x, dim=-1, keepdim=True)
         return x * torch.addcmul(self.eps, length, length, value=1 / x.shape[-1]).rsqrt_() * self.weight
 
@@ -135,7 +136,7 @@ class _Attention(nn.Module):
 
     def forward(self, x: Tensor, shared: _Pass) -> Tensor:
         heads, kv_heads = self.config.heads, self.config.kv_heads
-        rows, size, qkv = x.shape[0], self.config.head_size, F.linear(x, self.qkv.weight, self.qkv.bias)
+        rows, size, qkv = x.shape[0], self.config.head_size, self.qkv.forward(x)
         stepping = rows == shared.batch  # with one position, heads and positions need no swapping
         if stepping:
             qkv = qkv.view(rows, -1, 1, size)
@@ -143,7 +144,7 @@ class _Attention(nn.Module):
             qkv = qkv.view(shared.batch, rows // shared.batch, -1, size).transpose(1, 2)
         q, k, v = qkv.split_with_sizes([heads, kv_heads, kv_heads], dim=1)
         if self.config.qk_norm:
-            q, k = self.q_norm(q), self.k_norm(k)
+            q, k = self.q_norm.forward(q), self.k_norm.forward(k)
         if shared.rotation is not None:
             q, k = shared.rotation(torch.cat([q, k], dim=1)).split_with_sizes([heads, kv_heads], dim=1)
         if shared.cache is not None:
@@ -151,10 +152,12 @@ class _Attention(nn.Module):
         q, mask = self.distance(q, shared.mask) if self.config.distance_scores else (q, shared.mask)
         if shared.recorder is not None:
             shared.recorder._record(self.layer, q, k, mask)
+        if stepping and not self.config.distance_scores:  # a group's heads pose as positions, so its keys are read once
+            return self.out.forward(
+                F.scaled_dot_product_attention(q.view(rows, kv_heads, -1, size), k, v, mask).reshape(rows, -1)
+            )
         mixed = F.scaled_dot_product_attention(q, k, v, mask, enable_gqa=heads != kv_heads)
-        return F.linear(
-            (mixed if stepping else mixed.transpose(1, 2)).reshape(rows, -1), self.out.weight, self.out.bias
-        )
+        return self.out.forward(mixed.transpose(1, 2).reshape(rows, -1))
 
 # %% ../nbs/02_blocks/2_transformer.ipynb #58d9b6ce
 class _Layer(nn.Module):
@@ -173,12 +176,10 @@ class _Layer(nn.Module):
     def forward(self, x: Tensor, shared: _Pass) -> Tensor:
         change = self.attention.forward(self.attention_norm.forward(x), shared)
         x = x + (change * self.attention_scale if self.scaled else change)
-        hidden = F.linear(self.mlp_norm.forward(x), self.up.weight, self.up.bias)
+        hidden = self.up.forward(self.mlp_norm.forward(x))
         if self.gated:
             gate, hidden = hidden.chunk(2, dim=-1)
-        change = F.linear(
-            F.silu(gate) * hidden if self.gated else self.activation(hidden), self.down.weight, self.down.bias
-        )
+        change = self.down.forward(F.silu(gate) * hidden if self.gated else self.activation(hidden))
         return x + (change * self.mlp_scale if self.scaled else change)
 
 # %% ../nbs/02_blocks/2_transformer.ipynb #41dc73c7
@@ -213,7 +214,7 @@ class Transformer(nn.Module):
                 cache.keep_last(config.window - 1)
             positions = cache.claim(count)
             seen = cache.positions[: cache.length]
-        sees_all = not config.causal or (count == 1 and config.window is None)
+        sees_all = not config.causal or (positions.shape == (1,) and config.window is None)
         mask = None if sees_all else attention_mask(positions, seen, config.window)
         if chunk is not None and not config.causal:
             mask = attention_mask(positions // chunk, seen // chunk)

@@ -6,8 +6,9 @@
 __all__ = ['TEXT', 'SPEECH', 'MARK', 'START', 'TASK', 'Entry', 'entries', 'SpeechLM', 'Writer', 'speak_whole', 'speak_arriving']
 
 # %% ../../nbs/13_cosyvoice/1_cosyvoice_lm.ipynb #c920e2cd
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import count, groupby
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import groupby
 from typing import Any
 
 import torch
@@ -15,9 +16,10 @@ from torch import Tensor, nn
 
 from .._layout import LLAMA_NAMES, Layout
 from ..rope import Rope
-from ..sampling import Sampler, sample
+from ..sampling import Sampler
 from ..streaming._token_model import CUT
 from ..streaming.modes import Memory
+from ..streaming.speech_tokens import _draw_tokens, _TokenCursor
 from ..transformer import Transformer, TransformerConfig
 
 # %% ../../nbs/13_cosyvoice/1_cosyvoice_lm.ipynb #4832b2f1
@@ -72,26 +74,23 @@ class Writer:
         self.lm, self.memory, self._sampler, self._generator = lm, memory, sampler, generator
         self.waiting, self.drawn = list[Entry](), list[int]()
 
-    def draw(self, also: int | None) -> int:
-        """A speech token, or else the special id `also`."""
-        logits = self.lm.head(self.memory.read(self.lm.rows(self.waiting))[:, -1])
-        ids = torch.arange(logits.shape[-1], device=logits.device)
-        allowed, history = (ids < self.lm.end) | (ids == (-1 if also is None else also)), ids.new_tensor([self.drawn])
-        token = int(
-            sample(logits, self._sampler, self._generator, history=history, allowed=allowed, guard="speech tokens")
+    def draw(self, stop: int, least: int, most: int) -> Generator[int, None, bool]:
+        """Speech tokens until the id `stop`, which may not come before `least`. Returns whether it came by `most`."""
+        ids, sampler = (
+            torch.arange(self.lm.fill + 1, device=self.lm.head.weight.device),
+            replace(self._sampler, min_length=least),
         )
-        self.drawn.append(token)
-        self.waiting = [(SPEECH, token)] if token < self.lm.end else []
-        return token
+        allowed, history = (ids < self.lm.end) | (ids == stop), ids.new_tensor([self.drawn])
+        cursor = _TokenCursor(self.lm.tables[SPEECH], self.lm.head, self.lm.rows(self.waiting), allowed[None])
+        for frames in _draw_tokens(self.memory, cursor, stop, most, history, sampler, self._generator):
+            self.waiting, self.drawn = [], self.drawn + (tokens := frames.main.tolist())
+            yield from tokens
+        self.drawn.append(stop)  # it is never read, but the rule against repeats counts it
+        return frames.stop_reason == "end"
 
     def finish(self, least: int, most: float) -> Iterator[int]:
-        """Tokens until the end, which may not come before `least`, and must by `most`."""
-        for made in count():
-            token = CUT if made >= most else self.draw(self.lm.end if made >= least else None)
-            if token != self.lm.end:
-                yield token
-            if token in (CUT, self.lm.end):
-                return
+        if most < 1 or not (yield from self.draw(self.lm.end, least, int(most))):
+            yield CUT
 
 # %% ../../nbs/13_cosyvoice/1_cosyvoice_lm.ipynb #9d77a50c
 def speak_whole(
@@ -118,13 +117,9 @@ def speak_arriving(
             continue
         if hungry:
             writer.waiting, queue = writer.waiting + queue[:texts], queue[texts:]
-        for _ in range(due):
-            if (drawn := writer.draw(lm.fill)) == lm.fill:
-                break
+        for drawn in writer.draw(lm.fill, 0, due):
             last = [(SPEECH, drawn)]
             yield drawn
-        else:
-            writer.drawn.append(lm.fill)  # it is never read, but the rule against repeats counts it
         due, hungry = speeches, True
     writer.waiting += [*last, *queue, TASK, *known]  # the publisher feeds the last token twice
     yield from writer.finish(0, most_ratio * heard - sum(token < lm.end for token in writer.drawn))

@@ -112,11 +112,11 @@ class Cursor:
         return self.network.head(state)
 
     def _code_0(self, main: Tensor) -> Tensor:
-        return (main - 1).clamp_max(self.network.size - 1)
+        return (main - 1).clamp(0, self.network.size - 1)
 
     def open_frame(self, state: Tensor, main: Tensor) -> Draft:
         return Draft(self.network, torch.stack([state, self.network.fast_codes(self._code_0(main))], dim=1))
 
     def after(self, main: Tensor, codes: Tensor) -> "Cursor":
-        column = torch.cat([main - 1 + self.network.sounds.start, self._code_0(main), codes[0]])
-        return Cursor(self.network, self.network.embed(column[:, None]))
+        columns = torch.cat([(main - 1 + self.network.sounds.start)[None], self._code_0(main)[None], codes.T])
+        return Cursor(self.network, self.network.embed(columns).transpose(0, 1))

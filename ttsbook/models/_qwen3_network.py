@@ -116,7 +116,8 @@ class Draft:
 class Cursor:
     network: Qwen3Network
     rows: Tensor
-    trailing: Tensor  # [n, width]; the last row is padding, and is used for ever
+    text: Tensor  # what trails, [batch, n, width]; the last row is padding, and is used for ever
+    place: Tensor  # the next row of it, [batch, 1, 1]
     allowed: Tensor
 
     @classmethod
@@ -129,7 +130,8 @@ class Cursor:
                 row += item if item.is_floating_point() else network.frame_rows(item[:1], item[None, 1:])[0]
         ids = torch.arange(network.mains.num_embeddings, device=text.device)
         codes = min(len(ids) - 1024, network.codes.shape[1])
-        return cls(network, text[None, :count], text[count:], (ids < codes) | (ids == network.end_token))
+        allowed = (ids < codes) | (ids == network.end_token)
+        return cls(network, text[None, :count], text[None, count:], ids.new_zeros(1, 1, 1), allowed[None])
 
     def logits(self, state: Tensor) -> Tensor:
         return self.network.head(state)
@@ -138,5 +140,5 @@ class Cursor:
         return Draft(self.network, torch.stack([state, self.network.mains(main)], dim=1))
 
     def after(self, main: Tensor, codes: Tensor) -> Self:
-        rows = self.network.frame_rows(main, codes) + self.trailing[0]
-        return replace(self, rows=rows[None], trailing=self.trailing[1:] if len(self.trailing) > 1 else self.trailing)
+        trailing = self.text.take_along_dim(self.place.clamp_max(self.text.shape[1] - 1), 1)
+        return replace(self, rows=self.network.frame_rows(main, codes)[:, None] + trailing, place=self.place + 1)

@@ -47,6 +47,13 @@ class Pointer:
         fits[0] = age < LONGEST_SOUND
         return [*fits, left == 0 and age >= SHORTEST_PAUSE]
 
+
+def _pointer_tables() -> tuple[Tensor, Tensor]:
+    """Those two rules as look-ups: by main token, and by the symbols left and the age."""
+    moved = [Pointer(age=(0,)).after(rhythm) for rhythm in (*range(END), 0)]
+    permitted = [[Pointer(age=(age,)).allowed(left + 1) for age in range(LONGEST_SOUND + 1)] for left in range(3)]
+    return torch.tensor([[pointer.symbol, pointer.age] for pointer in moved]), torch.tensor(permitted)
+
 # %% ../../nbs/06_tiny/2_network.ipynb #7acc8ffe
 class _TextEncoder(nn.Module):
     def __init__(self, voices: int, width: int) -> None:
@@ -106,6 +113,8 @@ class Network(nn.Module):
     """The bundled model's slow and fast transformers, with their inputs and heads."""
 
     rhythm_steps: Tensor
+    moves: Tensor
+    permitted: Tensor
 
     def __init__(self, codec: Codec, voices: int, width: int = 192, layers: int = 4, text_width: int = 256) -> None:
         super().__init__()
@@ -123,6 +132,8 @@ class Network(nn.Module):
         nn.init.zeros_(self.code_head.weight)
         steps = torch.tensor([[step == "1" for step in rhythm] for rhythm in (*RHYTHMS, RHYTHMS[0])])
         self.register_buffer("rhythm_steps", steps, persistent=False)
+        for name, rule in zip(("moves", "permitted"), _pointer_tables(), strict=True):
+            self.register_buffer(name, rule, persistent=False)
 
     def tie(self, codec: Codec) -> None:
         """Score codes by this codec's entries. Call it once the codec is loaded and on its device."""
@@ -181,36 +192,42 @@ IMPATIENCE = (0.5, 0.06)  # at once, and for each hop
 class Cursor:
     network: Network
     codec: Codec
-    text: Tensor  # [symbols, text_width]
-    pointer: Pointer
+    text: Tensor  # [batch, symbols, text_width]
+    last: Tensor  # the number of the last symbol, [batch]
+    symbol: Tensor  # the pointer, [batch, 4] each
+    age: Tensor
     rows: Tensor
     hops: Tensor
 
     @classmethod
     def start(cls, network: Network, codec: Codec, symbols: list[int], voice: int) -> Self:
         ids = torch.tensor(symbols, device=codec.mean.device)
-        text = network.text(ids, torch.full_like(ids, voice))
-        first = cls(network, codec, text, Pointer(), text, text)._at(Pointer(), codec.quantizer.entries[0, :1] * 0)
-        return replace(first, rows=torch.cat([network.from_symbol(text)[None], first.rows], dim=1))
+        text = network.text(ids, torch.full_like(ids, voice))[None]
+        symbol, age = ids.new_tensor([[Pointer.symbol], [Pointer.age]])
+        blank = cls(network, codec, text, ids.new_tensor([len(ids) - 1]), symbol, age, text, text)
+        first = blank._at(symbol, age, codec.quantizer.entries[0, :1] * 0)
+        return replace(first, rows=torch.cat([network.from_symbol(text), first.rows], dim=1))
 
-    def _at(self, pointer: Pointer, previous: Tensor) -> Self:
-        symbol, age = torch.tensor([[pointer.symbol], [pointer.age]], device=self.text.device)
-        rows, hops = self.network.frame_rows(self.text[symbol], age, previous)
-        return replace(self, pointer=pointer, rows=rows[None], hops=hops)
+    def _at(self, symbol: Tensor, age: Tensor, previous: Tensor) -> Self:
+        rows, hops = self.network.frame_rows(self.text.take_along_dim(symbol[..., None], 1), age, previous)
+        return type(self)(self.network, self.codec, self.text, self.last, symbol, age, rows[:, None], hops)
 
     @property
     def allowed(self) -> Tensor:
-        return torch.tensor(self.pointer.allowed(len(self.text)), device=self.text.device)
+        return self.network.permitted[
+            (self.last - self.symbol[:, -1]).clamp_max(2), self.age[:, -1].clamp_max(LONGEST_SOUND)
+        ]
 
     def logits(self, state: Tensor) -> Tensor:
         logits = self.network.main_head(state)
-        logits[:, 0] -= IMPATIENCE[0] + IMPATIENCE[1] * self.pointer.age[-1]
+        logits[:, 0] -= IMPATIENCE[0] + IMPATIENCE[1] * self.age[:, -1]
         return logits
 
     def open_frame(self, state: Tensor, main: Tensor) -> Draft:
-        age = torch.tensor([self.pointer.age], device=state.device)
-        sketch = self.network.sketch(self.codec, state, self.hops, age, main)
+        sketch = self.network.sketch(self.codec, state, self.hops, self.age, main)
         return Draft(self.network, self.codec, sketch, (state, main))
 
     def after(self, main: Tensor, codes: Tensor) -> Self:
-        return self._at(self.pointer.after(int(main)), self.codec.quantizer.decode(codes))
+        steps, age = self.network.moves[main].unbind(1)
+        age = age + self.age[:, -1:] * (steps == 0)
+        return self._at(self.symbol[:, -1:] + steps, age, self.codec.quantizer.decode(codes))

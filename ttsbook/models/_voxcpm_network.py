@@ -61,26 +61,30 @@ class PatchFlow(nn.Module):
         )
         self.time_mlp, self.delta_time_mlp = TimeEmbedding(width, width), TimeEmbedding(width, width)
 
-    def clock(self, times: Tensor) -> dict[float, Tensor]:
-        """A row for each time. The second embedding is of a step's length, which was always 0 in training."""
-        on_device = times.to(self.in_proj.weight.device)
-        return dict(zip(times.tolist(), self.time_mlp(on_device) + self.delta_time_mlp(0 * on_device[:1]), strict=True))
+    def clock(self, times: Tensor) -> tuple[Tensor, Tensor]:
+        """The times, and a row for each. The second embedding is of a step's length, which was 0 in training."""
+        times = times.to(self.in_proj.weight.device)
+        return times, self.time_mlp(times) + self.delta_time_mlp(0 * times[:1])
 
     def velocity(self, x: Tensor, leads: Tensor, before: Tensor) -> Tensor:
-        """[n, size, latent], for a patch `x`, each of `leads` [n, width], and the rows of the patch `before`."""
-        patches = torch.cat([before, self.in_proj(x.to(before))]).expand(len(leads), -1, -1)
-        return self.out_proj(self.stack(torch.cat([leads[:, None], patches], dim=1))[:, -len(x) :]).float()
+        """For patches `x` [n, size, latent], their `leads` [n, width], and the rows of the patches `before`."""
+        rows = torch.cat([leads[:, None], before, self.in_proj(x.to(before))], dim=1)
+        return self.out_proj(self.stack.forward(rows)[:, -x.shape[1] :]).float()
 
     def forward(
-        self, noise: Tensor, guidance: Tensor, previous: Tensor, clock: dict[float, Tensor], cfg: float
+        self, noise: Tensor, guidance: Tensor, previous: Tensor, clock: tuple[Tensor, Tensor], cfg: float | Tensor
     ) -> Tensor:
-        before, both = self.cond_proj(previous.to(guidance)), torch.stack([guidance, torch.zeros_like(guidance)])
+        before, both = (
+            self.cond_proj(previous.to(guidance)).repeat(2, 1, 1),
+            torch.cat([guidance, torch.zeros_like(guidance)]),
+        )
+        times, rows = clock[0], iter(clock[1])
 
-        def guided(x: Tensor, now: Tensor) -> Tensor:
-            informed, blind = self.velocity(x, both + clock[float(now)], before)
+        def guided(x: Tensor, _: Tensor) -> Tensor:
+            informed, blind = self.velocity(x.repeat(2, 1, 1), both + next(rows), before).chunk(2)
             return guide(informed, blind, cfg, match=True)
 
-        return solve(guided, noise, torch.tensor(list(clock)))
+        return solve(guided, noise, times)
 
 # %% ../../nbs/14_voxcpm/2_voxcpm_network.ipynb #b4e8948e
 class VoxNetwork(nn.Module):
@@ -113,23 +117,29 @@ class VoxNetwork(nn.Module):
         text, sound = self.words(torch.tensor(ids, dtype=torch.long, device=self.summary.device)), self.embed(patches)
         of_text, of_sound = base.read(torch.cat([text, sound])[None])[0].tensor_split([len(ids)])
         rounded = self.fsq(of_sound)
-        outline, detail = (
-            torch.cat([of_text, rounded])[-1],
-            residual.read(torch.cat([of_text, rounded + sound])[None])[0, -1],
-        )
+        detail = residual.read(torch.cat([of_text, rounded + sound])[None])[:, -1]
+        return self.heads(torch.cat([of_text, rounded])[-1:], detail)
+
+    def heads(self, outline: Tensor, detail: Tensor) -> tuple[Tensor, Tensor]:
         return self.from_base(outline) + self.from_residual(detail), self.stop_out(F.silu(self.stop_in(outline)))
 
 # %% ../../nbs/14_voxcpm/2_voxcpm_network.ipynb #6feaf4a0
 def write_patches(
-    network: VoxNetwork, base: Memory, ids: list[int], patches: Tensor, noises: Iterator[Tensor], steps: int, cfg: float
+    network: VoxNetwork,
+    memories: tuple[Memory, Memory],
+    ids: list[int],
+    patches: Tensor,
+    noises: Iterator[Tensor],
+    steps: int,
+    cfg: float,
 ) -> Iterator[tuple[Tensor, bool]]:
     """Patches [size, latent] that follow the text `ids` and the voice's `patches`, each with the stop head's wish."""
-    residual, clock = Memory(network.residual, "full_attention"), network.flow.clock(sway_times(steps))
+    clock = network.flow.clock(sway_times(steps))
     for noise in noises:
-        guidance, scores = network.read(base, residual, ids, patches)
-        patch = network.flow(noise, guidance, patches[-1] if len(patches) else torch.zeros_like(noise), clock, cfg)
-        yield patch, bool(scores[1] > scores[0])
-        ids, patches = [], patch[None]
+        guidance, (scores,) = network.read(*memories, ids, patches)
+        previous = patches[-1:] if len(patches) else torch.zeros_like(noise[None])
+        ids, patches = [], network.flow(noise[None], guidance, previous, clock, cfg)
+        yield patches[0], bool(scores[1] > scores[0])
 
 # %% ../../nbs/14_voxcpm/2_voxcpm_network.ipynb #0329030c
 def network_layout(network: VoxNetwork) -> Layout:
@@ -153,10 +163,13 @@ def network_layout(network: VoxNetwork) -> Layout:
     return layout
 
 
-def fold_mup(network: VoxNetwork, lm: Mapping[str, Any]) -> None:
-    if lm.get("use_mup", True):
-        network.words.weight.data *= lm["scale_emb"]
-        for stack in (network.base, network.residual, network.encoder, network.flow.stack):
-            for name, weight in stack.named_parameters():
-                if name.endswith(("out.weight", "down.weight")):
-                    weight.data *= lm["scale_depth"] / math.sqrt(len(stack.layers))
+def _scaled(slot: Slot, factor: float) -> Slot:
+    return replace(slot, combine=lambda tensor: tensor.float() * factor)
+
+
+def fold_mup(layout: Layout, network: VoxNetwork, lm: Mapping[str, Any]) -> None:
+    factors: dict[nn.Module, float] = {network.words: lm["scale_emb"]}
+    for stack in (network.base, network.residual, network.encoder, network.flow.stack):
+        adders = [part for name, part in stack.named_modules() if name.endswith((".out", ".down"))]
+        factors |= dict.fromkeys(adders, lm["scale_depth"] / math.sqrt(len(stack.layers)))
+    layout.slots = [_scaled(slot, factors[slot.owner]) if slot.owner in factors else slot for slot in layout.slots]

@@ -11,11 +11,11 @@ import re
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import replace
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
-from .._hardware import auto_dtype, room_for
+from .._hardware import room_for
 from .._hub import Checkpoint
 from .._tensor_files import TensorFiles
 from .._text import has_words, turns, visible
@@ -26,7 +26,7 @@ from ..sampling import PRESETS, Redraw, _check_number
 from ..speech import Chunk, _Request, _Sounder
 from ..streaming._arriving import _words
 from ..streaming._pieces import Script, join_pieces
-from ..streaming._published import Piece, cut_script, piece_generators, speaker_of
+from ..streaming._published import Piece, cut_script, piece_generators, set_precision, speaker_of
 from ..streaming._token_model import Speaker, TokenModel
 from ..streaming.modes import Memory
 
@@ -103,7 +103,9 @@ class CosyVoice(TokenModel):
 
     _options = ("instruct", "cfg", "steps", "min_ratio", "max_ratio", "recorder")
 
-    def __init__(self, checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype | None) -> None:
+    def __init__(
+        self, checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype | None, int8: bool = False
+    ) -> None:
         config, backbone = read_yaml(checkpoint.file("cosyvoice2.yaml")), checkpoint.within("CosyVoice-BlankEN")
         how, tags = config["llm"]["sampling"], _added_ids(backbone)
         rule = Redraw(
@@ -114,7 +116,7 @@ class CosyVoice(TokenModel):
         self._encode_text = with_tags(read_qwen2_tokenizer(backbone), tags)
         with torch.device("meta"):
             self._lm = lm = SpeechLM(config["llm"], backbone.json("config.json"))
-        lm.to(dtype or auto_dtype(device, sum(weight.numel() for weight in lm.parameters()), torch.float32))
+        set_precision(lm, device, dtype, int8, torch.float32)
         with room_for(device, lm):
             lm.layout().load(TensorFiles([checkpoint.file("llm.pt")]), device)
         super().__init__(checkpoint, config, device)
@@ -125,8 +127,8 @@ class CosyVoice(TokenModel):
             raise ValueError(f"instruct must be a string, not {type(instruct).__name__}")
         _check_number("max_ratio", option("max_ratio", 20), 1, 10_000)
         _check_number("min_ratio", option("min_ratio", 0), 0, option("max_ratio", 20))
-        pieces: Iterator[Piece | _LivePiece]
-        known, pieces = cut_script(script, _MOST_BYTES) if script.all_in else ([], _live_pieces(script))
+        known = cut_script(script, _MOST_BYTES)[0] if script.all_in else []
+        pieces: Iterator[Any] = iter(known) if known else _live_pieces(script)
         cast = self._cast(request.voice, request.options)
         for piece in known:
             speaker_of(piece, cast, cast[0])

@@ -14,7 +14,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._hardware import auto_dtype, room_for
+from .._hardware import room_for
 from .._hub import Checkpoint
 from .._packing import SPEAKER_TAG, pack_turns
 from .._tensor_files import TensorFiles
@@ -28,7 +28,7 @@ from ..speech import _checked_codes, _Request
 from ..streaming._arriving import phrases
 from ..streaming._dual_ar_model import DualARModel, Plan
 from ..streaming._pieces import NOTHING_TO_SAY, Script
-from ..streaming._published import Piece
+from ..streaming._published import Piece, set_precision
 from ..voice import Voice
 
 # %% ../../nbs/11_fish/4_fish.ipynb #c5eb2046
@@ -63,7 +63,14 @@ def _plan(model: "FishSpeech", request: _Request, script: Script) -> Plan:
         logging.getLogger("ttsbook").info("prompt of %d columns:\n%s", len(written), written)
         return Cursor(model._network, model._network.embed(written.columns.to(model.device)))
 
-    return Plan(iter(known) if known else _live_batches(script, limit), prompt, request.sampler, positions, history)
+    return Plan(
+        iter(known) if known else _live_batches(script, limit),
+        prompt,
+        request.sampler,
+        positions,
+        history,
+        shared=len(system),
+    )
 
 # %% ../../nbs/11_fish/4_fish.ipynb #50704116
 _LICENCE = "Fish Speech is under the Fish Audio Research License: research and non-commercial use only"
@@ -90,13 +97,18 @@ class FishSpeech(DualARModel):
     _load_voicer = staticmethod(_load_codec)
 
     def __init__(
-        self, checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype | None, codec: bool = True
+        self,
+        checkpoint: Checkpoint,
+        device: torch.device,
+        dtype: torch.dtype | None,
+        int8: bool = False,
+        codec: bool = True,
     ) -> None:
         warnings.warn(_LICENCE, stacklevel=5)
         config, (encode, controls) = checkpoint.json("config.json"), read_tokenizer(checkpoint)
         with torch.device("meta"):
             self._network = network = FishNetwork(config)
-        network.set_precision(dtype or auto_dtype(device, sum(weight.numel() for weight in network.parameters())))
+        set_precision(network, device, dtype, int8)
         self.voices, self._positions = [], config["text_config"]["max_seq_len"]
         self._scribe = Scribe(encode, controls, network.sounds.start, network.codebooks)
         with room_for(device, network):

@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from .._hardware import auto_dtype, room_for
+from .._hardware import room_for
 from .._hub import Checkpoint
 from .._layout import Layout
 from .._tensor_files import TensorFiles
@@ -23,7 +23,7 @@ from ._minicpmo_speech import SpeechDecoder, decoder_layout
 from ..sampling import PRESETS, _check_number
 from ..speech import Chunk, _Request, _Sounder
 from ..streaming._pieces import Script, join_pieces
-from ..streaming._published import Piece, cut_script, piece_generators, speaker_of
+from ..streaming._published import Piece, cut_script, piece_generators, set_precision, speaker_of
 from ..streaming._token_model import CUT, Speaker, TokenModel
 from ..streaming.decoder import StreamDecoder
 from ..streaming.modes import _check_mode
@@ -109,7 +109,9 @@ class MiniCPMo(TokenModel):
     _sampler = PRESETS["minicpmo-speech"]
     _load_voicer = staticmethod(_load_voicer)
 
-    def __init__(self, checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype | None) -> None:
+    def __init__(
+        self, checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype | None, int8: bool = False
+    ) -> None:
         from transformers import PreTrainedTokenizerFast
 
         config, (self._encode_text, controls) = checkpoint.json("config.json"), read_tokenizer(checkpoint)
@@ -119,8 +121,8 @@ class MiniCPMo(TokenModel):
         self._tokenizer: Any = PreTrainedTokenizerFast(tokenizer_file=str(checkpoint.file("tokenizer.json")))
         self._attention = config["tts_config"].get("attention_type", "full_attention")
         self._llm, self._decoder, layout = llm, decoder, _ = _untrained(config)
-        both = torch.nn.ModuleList([llm, decoder])
-        both.to(dtype or auto_dtype(device, sum(weight.numel() for weight in both.parameters())))
+        both = torch.nn.ModuleList([llm.model, decoder, *([] if llm.config.tie_word_embeddings else [llm.lm_head])])
+        set_precision(both, device, dtype, int8)
         voicer_files = _cosyvoice(checkpoint)
         with room_for(device, both):
             super().__init__(voicer_files, read_yaml(voicer_files.file("cosyvoice2.yaml")), device)

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from .._hardware import auto_dtype, room_for
+from .._hardware import room_for
 from .._hub import Checkpoint
 from .._layout import Layout
 from .._tensor_files import TensorFiles
@@ -27,7 +27,7 @@ from ..sampling import PRESETS, Sampler
 from ..speech import _Request
 from ..streaming._dual_ar_model import DualARModel, Plan
 from ..streaming._pieces import Script
-from ..streaming._published import Piece, cut_script, speaker_of
+from ..streaming._published import Piece, cut_script, set_precision, speaker_of
 from ..voice import Voice
 
 # %% ../../nbs/10_qwen3/4_qwen3.ipynb #a398dc66
@@ -130,7 +130,9 @@ class Qwen3TTS(DualARModel):
     _network: Qwen3Network
     _load_voicer = staticmethod(_load_codec)
 
-    def __init__(self, checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype | None) -> None:
+    def __init__(
+        self, checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype | None, int8: bool = False
+    ) -> None:
         self._config = checkpoint.json("config.json")
         if "25hz" in self._config.get("tokenizer_type", ""):
             raise ValueError(f"{checkpoint.source} is a 25Hz model; ttsbook runs Qwen3-TTS 12Hz")
@@ -142,7 +144,7 @@ class Qwen3TTS(DualARModel):
         self.languages = ["auto", *self._config["talker_config"]["codec_language_id"]]
 
         self._network, self._speaker, layout = _untrained(self._config)
-        self._network.set_precision(dtype or auto_dtype(device, sum(w.numel() for w in self._network.parameters())))
+        set_precision(self._network, device, dtype, int8)
         codec = _untrained_codec(checkpoint)
         with room_for(device, self._network, codec):
             layout.load(TensorFiles(checkpoint.weights()), device)

@@ -10,6 +10,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from importlib.resources import files
 from itertools import chain
 from pathlib import Path
@@ -21,6 +22,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .._checkpoint import read_config, read_weights
+from .._linear import tune, use_int8
 from .._text import clean, cut_to_fit, has_words, turns
 from ..audio import log_mel
 from ..codec import _HOP, _SAMPLE_RATE, _STACK, Codec, _one_hop_early
@@ -31,6 +33,7 @@ from ._tiny_phonemes import phonemize, symbol_ids
 from ..sampling import Sampler
 from ..speech import _SILENCE, Chunk, TextToSpeech, _checked_codes, _Request, _Sound, _Sounder
 from ..streaming._arriving import Phrase, phrases
+from ..streaming._frame import advance
 from ..streaming._pieces import NOTHING_TO_SAY, Script, join_pieces
 from ..streaming.modes import Memory
 from ..vocoder.filter import FilterState, FilterVocoder
@@ -107,12 +110,14 @@ def _live_phrases(script: Script) -> Iterator[Phrase]:
 
 # %% ../../nbs/06_tiny/4_tiny.ipynb #515362c9
 def _speaker(model: "Tiny", request: _Request, memory: Memory) -> Callable[[_Piece], Iterator[Chunk]]:
-    decoder = replace(model._decoder(request.sampler, request.seed, memory), closed=request.closed)
+    decoder = replace(
+        model._decoder(request.sampler, request.seed, memory), closed=request.closed, advance=partial(advance, memory)
+    )
     sound = _Sounder(model._voicer)
 
     def speak(piece: _Piece) -> Iterator[Chunk]:
         voice, symbols, text = piece
-        first = 6 if memory.cache.next_position == 0 and request.chunk_frames is None else None
+        first = 2 if memory.cache.next_position == 0 and request.chunk_frames is None else None
         with torch.inference_mode():
             memory.start_span()
             cursor = Cursor.start(model._network, model._codec, symbols, voice)
@@ -138,16 +143,9 @@ def _untrained_parts(voices: int) -> tuple[Codec, PitchPredictor, Network, Filte
         return codec, PitchPredictor(width=128, unit_hz=100), Network(codec, voices), FilterVocoder()
 
 # %% ../../nbs/06_tiny/4_tiny.ipynb #52c6b951
-def _tune_for_small_steps(model: nn.Module) -> None:
-    for module in model.requires_grad_(False).modules():
-        vars(module).update([*module.named_children(), *module.named_parameters(recurse=False)])
-        if isinstance(module, nn.Linear) and module.weight.is_cpu and module.weight.dtype == torch.float32:
-            module.weight.data = module.weight.data.T.contiguous().T
-
-# %% ../../nbs/06_tiny/4_tiny.ipynb #08b41858
 def _read_part(folder: Path, name: str, part: nn.Module, device: torch.device, dtype: torch.dtype) -> None:
     read_weights(folder / f"{name}.safetensors", part)
-    _tune_for_small_steps(part.to(device, dtype))
+    tune(part.to(device, dtype))
 
 
 class _TinyVoicer:
@@ -172,7 +170,7 @@ class _TinyVoicer:
             [_SILENCE, *(block(part) for part in codes.split(256, 1) if part.numel())]
         )
 
-# %% ../../nbs/06_tiny/4_tiny.ipynb #9954fe76
+# %% ../../nbs/06_tiny/4_tiny.ipynb #6fc9c06a
 class Tiny(TextToSpeech):
     """The small English model that ships with ttsbook. Get one from `ttsbook.load`."""
 
@@ -180,7 +178,7 @@ class Tiny(TextToSpeech):
     _sampler = Sampler(temperature=0.3)
     _options = ("attention", "window", "recorder")
 
-    def __init__(self, folder: Path, device: torch.device, dtype: torch.dtype) -> None:
+    def __init__(self, folder: Path, device: torch.device, dtype: torch.dtype, int8: bool = False) -> None:
         voices = read_config(folder / "config.json").get("voices")
         if not voices or not isinstance(voices, list):
             raise ValueError(f"{folder / 'config.json'} lists no voices")
@@ -191,6 +189,8 @@ class Tiny(TextToSpeech):
         _read_part(folder, "pitch", self._pitch, device, torch.float32)
         _read_part(folder, "network", self._network, device, dtype)
         self._network.tie(self._codec)
+        if int8:
+            use_int8(self._network)
 
     def _decoder(self, sampler: Sampler, seed: int, memory: Memory | None = None) -> Decoder:
         fast, codebooks = self._network.fast, len(self._codec.quantizer.entries)

@@ -19,17 +19,18 @@ import torch.nn.functional as F
 from einops import rearrange
 from torch import Tensor
 
-from .._hardware import auto_dtype, room_for
+from .._hardware import room_for
 from .._hub import Checkpoint
 from .._tensor_files import TensorFiles
 from .._text import visible
 from .._tokenizer import Encode, read_tokenizer
-from ._voxcpm_network import VoxNetwork, fold_mup, network_layout, write_patches
+from ._voxcpm_network import VoxNetwork, fold_mup, network_layout
+from ._voxcpm_step import write_in_rounds
 from ._voxcpm_vae import load_vae
 from ..sampling import InvalidProbabilitiesError, Sampler, _check_number
 from ..speech import Chunk, _Request, _Sounder
 from ..streaming._pieces import Script, join_pieces
-from ..streaming._published import Piece, PublishedModel, cut_script, piece_generators, speaker_of
+from ..streaming._published import Piece, PublishedModel, cut_script, piece_generators, set_precision, speaker_of
 from ..streaming._steps import Step, Take, gather
 from ..streaming.modes import Memory
 from ..voice import Voice
@@ -115,7 +116,7 @@ def _take(
 
     def attempt() -> Iterator[Step]:
         memory.cache.clear()
-        return _steps(write_patches(network, memory, ids, who.patches, noises, how.steps, how.cfg), how.min_len, cap)
+        return _steps(write_in_rounds(network, memory, ids, who.patches, noises, how.steps, how.cfg), how.min_len, cap)
 
     def best_attempt() -> Iterator[Step]:
         for _ in range(how.retry_badcase_max_times - 1):
@@ -163,7 +164,9 @@ class VoxCPM(PublishedModel):
     _sampler = Sampler()
     _load_voicer = staticmethod(load_vae)
 
-    def __init__(self, checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype | None) -> None:
+    def __init__(
+        self, checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype | None, int8: bool = False
+    ) -> None:
         if (config := checkpoint.json("config.json")).get("dit_mean_mode"):
             raise ValueError(f"{checkpoint.source} has dit_mean_mode, which no published VoxCPM has and ttsbook lacks")
         self.voices, self._positions, self._encode_text = (
@@ -173,12 +176,14 @@ class VoxCPM(PublishedModel):
         )
         with torch.device("meta"):
             self._network = network = VoxNetwork(config)
-        network.to(dtype or auto_dtype(device, sum(weight.numel() for weight in network.parameters()), torch.float32))
+        set_precision(network, device, dtype, int8, torch.float32)
+        layout = network_layout(network)
+        if config["lm_config"].get("use_mup", True):
+            fold_mup(layout, network, config["lm_config"])
         with room_for(device, network):
             self._voicer = self._vae = load_vae(checkpoint, device)
             path = checkpoint.find("model.safetensors") or checkpoint.file("pytorch_model.bin")
-            network_layout(network).load(TensorFiles([path]), device)
-        fold_mup(network, config["lm_config"])
+            layout.load(TensorFiles([path]), device)
         super().__init__(device, self._vae.sample_rate)
 
     def _stream(self, request: _Request) -> Generator[Chunk, None, None]:

@@ -9,7 +9,7 @@ __all__ = ['Network', 'Plan', 'DualARModel']
 from abc import abstractmethod
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Protocol
 
@@ -21,7 +21,9 @@ from ..dual_ar import Cursor, Decoder, generate
 from ..sampling import Sampler
 from ..speech import _SILENCE, Chunk, _Request, _Sounder
 from ._endings import frame_budget, watched
+from ._frame import advance
 from ._pieces import Script, join_pieces
+from ._prefixes import Prefixes
 from ._published import Piece, PublishedModel, piece_generators
 from .modes import Memory
 from ..transformer import Transformer
@@ -45,6 +47,7 @@ class Plan:
     positions: int  # the most that the slow transformer can read
     history: int = 0
     lead_in: Tensor | None = None  # codes that the sound should seem to follow
+    shared: int = 0  # how many rows at the start of each prompt belong to the voice alone
 
 # %% ../../nbs/09_running/5_dual_ar_model.ipynb #11ad09c5
 @dataclass
@@ -63,6 +66,10 @@ def _chunks(model: "DualARModel", request: _Request, plan: Plan, progress: _Prog
     budget = min(request.max_frames or frame_budget(piece.text, model._frame_rate), plan.positions - length)
     capacity = length + min(budget, 2048)  # a longer piece makes it grow
     memory = Memory(network.slow, "full_attention", recorder=request.options.get("recorder"), capacity=capacity)
+    if plan.shared >= 32 and memory.only_grows:
+        with torch.inference_mode():
+            model._prefixes.read(memory, cursor.rows[:, : plan.shared])
+        cursor = replace(cursor, rows=cursor.rows[:, plan.shared :])  # type: ignore[type-var]
     decoder = Decoder(
         slow=memory.read,
         fast=network.fast,
@@ -73,8 +80,10 @@ def _chunks(model: "DualARModel", request: _Request, plan: Plan, progress: _Prog
         code_sampler=plan.code_sampler,
         generator=next(progress.generators),
         closed=request.closed,
+        advance=partial(advance, memory),
     )
-    for frames in generate(decoder, cursor, budget, request.chunk_frames or 12):
+    first = 2 if progress.afresh and request.chunk_frames is None else None
+    for frames in generate(decoder, cursor, budget, request.chunk_frames or 12, first):
         codes = torch.cat([frames.main[None] - network.first_code, frames.codes]).cpu()
         cut_by = "budget" if frames.stop_reason == "limit" else None
         context: dict[str, Any] = {} if plan.lead_in is None else {"lead_in": plan.lead_in.cpu()}
@@ -108,7 +117,7 @@ class DualARModel(PublishedModel):
 
     def __init__(self, device: torch.device, sample_rate: int, hop: int) -> None:
         super().__init__(device, sample_rate)
-        self._frame_rate = sample_rate / hop
+        self._frame_rate, self._prefixes = sample_rate / hop, Prefixes()
 
     @abstractmethod
     def _plan(self, request: _Request, script: Script) -> Plan: ...

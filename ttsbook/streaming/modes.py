@@ -38,7 +38,8 @@ class Memory:
         capacity: int = 512,
     ) -> None:
         _check_mode(mode, window)
-        self._model, self._mode, self._window, self._recorder = model, mode, window or 300, recorder
+        self.model, self._mode, self._window, self._recorder = model, mode, window or 300, recorder
+        self.only_grows = mode in ("full_attention", "reindex") and recorder is None  # within a span
         self.cache = model.new_cache(capacity)  # it grows if it must
         self.peak = 0  # the most entries held at once
         self._sink = self._span = 0  # the lengths of the first span, and of the latest
@@ -52,7 +53,7 @@ class Memory:
             self.cache.clear()
             self._reread, self._span_rows = self._span_rows, []
         if self._mode == "reindex" and self._span and (between := self.cache.length - self._sink - self._span) > 0:
-            evict(self._model, self.cache, self._sink, between)
+            evict(self.model, self.cache, self._sink, between)
         self._span = 0
 
     def read(self, rows: Tensor) -> Tensor:
@@ -64,8 +65,16 @@ class Memory:
         if self._reread:
             rows, self._reread = torch.cat([*self._reread, rows], dim=1), []
         self.cache.reserve(rows.shape[1])
-        states = self._model(rows, self.cache, self._recorder)
+        states = self.model(rows, self.cache, self._recorder)
         self.peak = max(self.peak, self.cache.length)
         if self._mode == "sliding_window" and self.cache.length > self._window:
             self.cache.keep_last(self._window)
         return states[:, -count:]
+
+    def extend(self, keys: Tensor, values: Tensor) -> None:
+        """Take entries [layers, 1, heads, n, size] that were computed elsewhere, as if their rows had been read."""
+        self.cache.reserve(count := keys.shape[3])
+        self.cache.claim(count)
+        for ours, theirs in ((self.cache.keys, keys), (self.cache.values, values)):
+            ours.narrow(3, self.cache.length - count, count).copy_(theirs)
+        self._span, self.peak = self._span + count, max(self.peak, self.cache.length)

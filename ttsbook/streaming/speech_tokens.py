@@ -6,13 +6,18 @@
 __all__ = ['SpeechTokenModel', 'SpeechTokenStream']
 
 # %% ../../nbs/04_windows/6_speech_tokens.ipynb #7aba7f18
-from collections.abc import Iterator
-from typing import Protocol
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
 
-from ..sampling import PRESETS, Sampler, _check_number, sample
+from ..dual_ar import Decoder, Frames, generate
+from ..sampling import PRESETS, Sampler, _check_number
+from ._frame import advance
+from ._rounds import wants_rounds
 from .modes import Memory
 from ..transformer import Transformer
 
@@ -31,6 +36,36 @@ class SpeechTokenModel(Protocol):
 
     def logits(self, state: Tensor) -> Tensor:
         """Scores for the next token, from the last state [1, width]."""
+
+# %% ../../nbs/04_windows/6_speech_tokens.ipynb #ba9e94c4
+@dataclass(frozen=True)
+class _TokenCursor:
+    embed: Callable[[Tensor], Tensor]
+    score: Callable[[Tensor], Tensor]
+    rows: Tensor
+    allowed: Tensor | None = None
+
+    def logits(self, state: Tensor) -> Tensor:
+        return self.score(state)
+
+    def after(self, main: Tensor, codes: Tensor) -> "_TokenCursor":
+        return _TokenCursor(self.embed, self.score, self.embed(main[:, None]), self.allowed)
+
+
+def _draw_tokens(
+    memory: Memory,
+    cursor: Any,
+    end: int,
+    most: int,
+    history: Tensor,
+    sampler: Sampler,
+    generator: torch.Generator | None,
+) -> Iterator[Frames]:
+    parts: dict[str, Any] = dict(
+        slow=memory.read, fast=None, fast_cache=None, codebooks=0, advance=partial(advance, memory)
+    )
+    decoder = Decoder(**parts, end_token=end, main_sampler=sampler, code_sampler=sampler, generator=generator)
+    return generate(decoder, cursor, most, 8 if wants_rounds(memory) else 1, history=history)
 
 # %% ../../nbs/04_windows/6_speech_tokens.ipynb #14e1d4d7
 class SpeechTokenStream:
@@ -69,21 +104,14 @@ class SpeechTokenStream:
     def _draw(self, condition: Tensor, text_finished: bool, max_draws: int) -> Iterator[tuple[Tensor, bool]]:
         model, markers = self._model, self._model.markers()[None, 0 if text_finished else 1 :]
         self.memory.start_span()
-        state = self.memory.read(torch.cat([condition.to(markers), markers], dim=1))[:, -1]
-        for _ in range(max_draws):
-            logits = model.logits(state)
-            ends = torch.arange(logits.shape[-1], device=logits.device) == model.end_token
-            token = sample(
-                logits, self._sampler, self._generator, history=self.tokens, ends=ends, guard="speech tokens"
-            )
-            if int(token) == model.end_token:
-                break
-            self.tokens = torch.cat([self.tokens, token[None]], dim=1)
-            state = self.memory.read(model.embed(token[None]))[:, -1]
-            if self.tokens.shape[1] - self._sent == self._chunk_size:
+        cursor = _TokenCursor(model.embed, model.logits, torch.cat([condition.to(markers), markers], dim=1))
+        for frames in _draw_tokens(
+            self.memory, cursor, model.end_token, max_draws, self.tokens, self._sampler, self._generator
+        ):
+            self.tokens = torch.cat([self.tokens, frames.main[None]], dim=1)
+            self.cut_short |= frames.stop_reason == "limit"
+            while self.tokens.shape[1] - self._sent >= self._chunk_size:
                 self._sent += self._chunk_size
-                yield self.tokens[:, -self._chunk_size :], False
-        else:
-            self.cut_short = True
+                yield self.tokens[:, self._sent - self._chunk_size : self._sent], False
         if text_finished:
             yield self.tokens[:, self._sent :], True
