@@ -67,6 +67,6 @@ def test_whisper_understands_both_voices(capsys):
 
 
 @pytest.mark.slow
-def test_the_benchmark_reports_both_engines(capsys):
-    assert main(["bench"]) == 0
-    assert len(re.findall(r"\| [\d.]+ +\| [\d.]+ +\| [\d.]+ +\|", capsys.readouterr().out)) == 3
+def test_the_benchmark_reports_every_figure(capsys):
+    assert main(["bench", "--lines", "2", "--runs", "2", "--quantize", "int8"]) == 0
+    assert len(re.findall(r"^\| [A-Z].*\| [\d.]+", capsys.readouterr().out, re.MULTILINE)) == 10

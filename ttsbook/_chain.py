@@ -18,7 +18,7 @@ from .transformer import Transformer, TransformerConfig
 # %% ../nbs/02_blocks/5_chain.ipynb #d323b404
 def snake(x: Tensor, rate: Tensor, divisor: Tensor) -> Tensor:
     """The activation, with a `rate` and a `divisor` for each channel."""
-    return torch.addcdiv(x, (x * rate[:, None]).sin().square(), divisor[:, None] + 1e-9)
+    return torch.addcdiv(x, (x * rate[:, None]).sin_().pow_(2), divisor[:, None] + 1e-9)
 
 
 class Snake(nn.Module):

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from ._checkpoint import check_shapes, fold_weight_norm
-from ._linear import Int8Linear
+from ._linear import Int8Linear, Int8Table
 from ._tensor_files import TensorFiles
 from .transformer import Transformer
 
@@ -38,7 +38,7 @@ class Slot:
 
     def fill(self, files: TensorFiles, device: torch.device) -> None:
         empty, tensor = getattr(self.owner, self.attribute), self.combine(*map(files.read, self.parts))
-        if isinstance(self.owner, Int8Linear) and self.attribute == "weight":
+        if isinstance(self.owner, Int8Linear | Int8Table) and self.attribute == "weight":
             return self.owner.store(tensor.reshape(empty.shape).to(device))
         tensor = tensor.reshape(empty.shape).to(device, tensor.dtype if self.as_stored else empty.dtype, copy=True)
         setattr(self.owner, self.attribute, nn.Parameter(tensor, False) if isinstance(empty, nn.Parameter) else tensor)

@@ -42,7 +42,7 @@ def _model_and_voice(args: argparse.Namespace) -> tuple[TextToSpeech, dict[str, 
             f"--ref-text is the transcript of a clip, but --voice names no file{f': {voice}' if voice else ''}"
         )
     voice = _as_voice(voice, args.ref_text) if is_file else voice
-    tts = load(args.model, device=args.device, dtype=args.dtype)
+    tts = load(args.model, device=args.device, dtype=args.dtype, quantize=args.quantize)
     return tts, {"voice": voice, "language": args.language, "instruct": args.instruct}
 
 
@@ -55,11 +55,21 @@ def _say(args: argparse.Namespace) -> None:
     print(f"wrote {args.output} ({len(speech.audio) / speech.sample_rate:.1f} s)", file=sys.stderr)
 
 
-def _check(args: argparse.Namespace) -> int:
-    (tts, settings), listener = _model_and_voice(args), Listener()
+def _with_some_voice(args: argparse.Namespace) -> tuple[TextToSpeech, dict[str, Any]]:
+    tts, settings = _model_and_voice(args)
     if tts._needs_voice and args.voice is None:
         words = "Here is a voice to borrow, for a model that has none."
         settings["voice"] = Voice(load().say(words, seed=0), words)
+    return tts, settings
+
+
+def _bench(args: argparse.Namespace) -> None:
+    tts, settings = _with_some_voice(args)
+    print(benchmark(tts, args.lines, args.runs, max_frames=args.max_frames, **settings))
+
+
+def _check(args: argparse.Namespace) -> int:
+    (tts, settings), listener = _with_some_voice(args), Listener()
     takes = speak_sentences(tts, **settings)
     report, passed = verdict(takes, listener.transcribe([take.clip for take in takes]), listener.normalise)
     print(report)
@@ -84,14 +94,10 @@ def _add_speaking_commands(command: _Command) -> None:
     say = command("say", "speak text into a sound file", _say)
     say.add_argument("text", help="what to say; <|speaker:N|> changes the voice")
     say.add_argument("-o", "--output", default="speech.wav", help="a .wav, .flac or .mp3 file (default: %(default)s)")
-    say.add_argument(
-        "--model", default="tiny", help="a name from `ttsbook models`, a hub id or a folder (default: tiny)"
-    )
     say.add_argument("--seed", type=int, help="makes the result repeatable")
     say.add_argument("--temperature", type=float, help="0 always takes the likeliest token")
     say.add_argument("--top-k", type=int, help="draw from this many tokens at most; 0 is off")
     say.add_argument("--top-p", type=float, help="draw from this share of the probability; 1 is off")
-    say.add_argument("--max-frames", type=int, help="the most frames for each piece of text")
     say.add_argument("--attention", choices=_MODES, help="what tiny and MiniCPM-o keep (tiny's default: reindex)")
     say.add_argument("--window", type=int, help="entries kept by sliding_window (default: 300)")
     say.add_argument("--cfg", type=float, help="a flow's guidance (default: 2 for VoxCPM, and 0.7 for the others)")
@@ -99,13 +105,20 @@ def _add_speaking_commands(command: _Command) -> None:
 
     check = command("check", "speak a few sentences, and report word error and speed", _check)
     check.add_argument("model", nargs="?", default="tiny", help="a name from `ttsbook models`, a hub id or a folder")
-    for sub in (say, check):
+    bench = command("bench", "measure a model's speed and memory", _bench)
+    bench.add_argument("--lines", type=int, default=16, help="sentences to speak (default: %(default)s)")
+    bench.add_argument("--runs", type=int, default=20, help="tries for first audio (default: %(default)s)")
+    for sub in (say, bench):
+        sub.add_argument("--model", default="tiny", help="a name from `ttsbook models`, a hub id or a folder")
+        sub.add_argument("--max-frames", type=int, help="the most frames for each piece of text")
+    for sub in (say, check, bench):
         sub.add_argument("--voice", help="a name (tiny: ljspeech or john), a clip to imitate, or a saved voice")
         sub.add_argument("--ref-text", help="what is said in that clip")
         sub.add_argument("--language", help="for Qwen3-TTS, such as English (default: auto)")
         sub.add_argument("--instruct", help="for Qwen3-TTS and CosyVoice 2: how to speak, or what voice to make")
         sub.add_argument("--device", default="auto", help="auto (the default), cpu, cuda or cuda:N")
         sub.add_argument("--dtype", default="auto", help="auto (the default), float32, bfloat16 or float16")
+        sub.add_argument("--quantize", choices=["int8"], help="faster on a CPU, and smaller")
 
     command("models", "list the models that can be loaded by name", _models)
     add_flags(command("fish", "run Fish Speech S2 with its publisher's flags", run_fish))
@@ -121,9 +134,9 @@ def _add_measuring_commands(command: _Command) -> None:
     judge.add_argument(
         "sentences", type=Path, nargs="?", help="a text file, a sentence a line (default: everyday ones)"
     )
+    judge.add_argument("--quantize", choices=["int8"], help="judge the model with its weights rounded")
     judge.add_argument("--lines", type=int, default=100, help="use the first so many (default: %(default)s)")
 
-    bench = command("bench", "measure speed and memory beside Piper", lambda args: print(benchmark(args.model)))
     lasting = command("endure", "measure the four attention modes along a long text", _endure)
     lasting.add_argument("--times", type=int, default=10, help="readings in each bounded mode (default: %(default)s)")
     lasting.add_argument("--attention", choices=_MODES, nargs="+", default=_MODES, help="measure just these modes")
@@ -136,7 +149,7 @@ def _add_measuring_commands(command: _Command) -> None:
     for sub in (lasting, windows):
         sub.add_argument("text", type=Path, help="a text file")
         sub.add_argument("-o", "--output", help="a JSON file for all the figures")
-    for sub in (judge, bench, lasting):
+    for sub in (judge, lasting):
         sub.add_argument("--model", default="tiny", help="tiny (the default), or a folder that `train` made")
 
 
@@ -159,7 +172,7 @@ def _train(args: argparse.Namespace) -> None:
 
 
 def _evaluate(args: argparse.Namespace) -> None:
-    print(evaluate(load(args.model), args.sentences, args.lines))
+    print(evaluate(load(args.model, quantize=args.quantize), args.sentences, args.lines))
 
 
 def _long_text(args: argparse.Namespace) -> str:

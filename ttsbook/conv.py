@@ -6,7 +6,9 @@
 __all__ = ['Tails', 'Conv', 'Upsample', 'ConvNeXt']
 
 # %% ../nbs/02_blocks/3_conv.ipynb #1d514c89
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import cast
 
 import torch
 import torch.nn.functional as F
@@ -75,12 +77,19 @@ class Upsample(nn.ConvTranspose1d):
             raise ValueError(f"a kernel of {kernel} cannot have a stride of {stride}")
         super().__init__(inputs, outputs, kernel, stride)
         self.history = (kernel - 1) // stride
+        self.product: Callable[[Tensor, Tensor], Tensor] = F.linear
 
     def forward(self, x: Tensor, tails: Tails | None = None) -> Tensor:  # type: ignore[override]
         if x.shape[-1] == 0:
             return x.new_zeros(len(x), self.out_channels, 0)
         x = _with_history(self, x, tails, self.history)
-        return super().forward(x)[..., self.history * self.stride[0] : x.shape[-1] * self.stride[0]]
+        # One matrix product gives every stamp, which is several times quicker than the library's way for short input.
+        stride, count = self.stride[0], x.shape[-1] - self.history
+        stamps = self.product(x.mT, self.weight.flatten(1).T).unflatten(-1, (self.out_channels, -1)).transpose(1, 2)
+        if spare := -stamps.shape[-1] % stride:
+            stamps = F.pad(stamps, (0, spare))
+        parts = [part.narrow(2, self.history - age, count) for age, part in enumerate(stamps.split(stride, dim=-1))]
+        return sum(parts, cast(Tensor, self.bias)[:, None, None]).flatten(2)
 
 # %% ../nbs/02_blocks/3_conv.ipynb #7255c8f6
 class ConvNeXt(nn.Module):

@@ -53,7 +53,7 @@ def _top_p(logits: Tensor, p: float, inclusive: bool, min_keep: int = 1) -> Tens
     share = ranked.softmax(-1)
     total = share.cumsum(-1)
     drop = total - share >= p if inclusive else total > p
-    drop[..., :min_keep] = False
+    drop[..., :min_keep].zero_()
     return logits.masked_fill(drop.scatter(-1, order, drop), -math.inf)
 
 

@@ -43,6 +43,8 @@ def _qwen2(config: Mapping[str, Any]) -> TransformerConfig:
 class SpeechLM(nn.Module):
     """`config` is the `llm` table of the checkpoint, and `qwen` the config of its backbone."""
 
+    lookups = ("tables.0",)
+
     def __init__(self, config: Mapping[str, Any], qwen: Mapping[str, Any]) -> None:
         super().__init__()
         self.end, self.fill, self.mix = (

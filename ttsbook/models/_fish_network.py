@@ -41,7 +41,7 @@ def _stack(config: Mapping[str, Any]) -> Transformer:
 class FishNetwork(nn.Module):
     """The slow and fast transformers. `config` is the checkpoint's `config.json`."""
 
-    end_token, first_code = 0, 1
+    end_token, first_code, lookups = 0, 1, ("words",)
 
     def __init__(self, config: Mapping[str, Any]) -> None:
         super().__init__()

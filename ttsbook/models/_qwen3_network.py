@@ -22,7 +22,7 @@ from ..transformer import Transformer
 class Qwen3Network(nn.Module):
     """The talker and the code predictor. `config` is the checkpoint's `config.json`."""
 
-    first_code = 0
+    first_code, lookups = 0, ("text",)
 
     def __init__(self, config: Mapping[str, Any]) -> None:
         super().__init__()

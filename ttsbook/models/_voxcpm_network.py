@@ -88,6 +88,8 @@ class PatchFlow(nn.Module):
 
 # %% ../../nbs/14_voxcpm/2_voxcpm_network.ipynb #b4e8948e
 class VoxNetwork(nn.Module):
+    lookups = ("words",)
+
     def __init__(self, config: Mapping[str, Any]) -> None:
         super().__init__()
         lm, own, self.patch_shape = (
@@ -109,7 +111,7 @@ class VoxNetwork(nn.Module):
         """[n, size, latent] to rows [n, width]."""
         frames = self.patch_in(patches.to(self.summary))
         if not len(frames):
-            return self.words.weight[:0]
+            return frames.new_zeros(0, self.patch_out.out_features)
         return self.patch_out(self.encoder(torch.cat([self.summary.expand(len(frames), 1, -1), frames], dim=1))[:, 0])
 
     def read(self, base: Memory, residual: Memory, ids: list[int], patches: Tensor) -> tuple[Tensor, Tensor]:
