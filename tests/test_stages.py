@@ -111,8 +111,10 @@ def test_keys_are_written_back_and_can_be_used_again(vox):
         "r",
     )
 
+    with pytest.raises(ValueError, match="twice"):
+        generator([requests[1], again := {"text": "A.", "request_id": "r"}], streaming=True)
     generator.cancel("r")
-    old, new = generator([requests[1], again := {"text": "A.", "request_id": "r"}], streaming=True)
+    (old,), (new,) = generator([requests[1]], streaming=True), generator([again], streaming=True)
     assert old.stop and not len(old.values) and new.values.shape == (8, 2) and generator.open_streams == 3
     assert not generator([again], streaming=True)[0].stop
 

@@ -40,10 +40,14 @@ class Knobs:
         self._table = torch.empty(6, len(samplers), 1, device=device)
         self.temperature, self.top_k, self.top_p, self.penalty, self.min_length, self.repeats = self._table
         self.bolder = Knobs([_bolder(sampler) for sampler in samplers], device) if self.like.redraw else None
+        self._samplers: Sequence[Sampler] = ()
         self.turn(samplers)
 
     def turn(self, samplers: Sequence[Sampler]) -> None:
         """New settings, in the same memory."""
+        if samplers == self._samplers:
+            return
+        self._samplers = samplers
         self._table.copy_(torch.tensor([_numbers(sampler) for sampler in samplers]).T[..., None])
         if self.bolder:
             self.bolder.turn([_bolder(sampler) for sampler in samplers])

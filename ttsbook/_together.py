@@ -42,8 +42,10 @@ def share(work: Callable[[list[Job]], None], kind: Hashable, job: Job) -> None:
         hub.switch((work, kind), job)
 
 # %% ../nbs/17_speed/5_together.ipynb #b04847d1
-def together(tasks: Sequence[Callable[[], Result]]) -> list[Result]:
-    """The result of each task. If one raises an error, the rest are stopped."""
+def together(tasks: Sequence[Callable[[], Result]], size: int = 16) -> list[Result]:
+    """The result of each task, `size` at a time. If one raises an error, the rest are stopped."""
+    if len(tasks) > size:
+        return [result for at in range(0, len(tasks), size) for result in together(tasks[at : at + size], size)]
     if len(tasks) == 1:
         return [tasks[0]()]
     members, results = [_Member(task) for task in tasks], {}

@@ -115,18 +115,16 @@ def _tiny_folder(checkpoint: Checkpoint) -> Path:
 
 def _open(family: Callable[..., _Model], checkpoint: Checkpoint, *settings: Any, **options: Any) -> _Model:
     try:
-        return family(checkpoint, *settings, **options)
+        opened = family(checkpoint, *settings, **options)
     except KeyError as error:
         raise ValueError(f"the config or tokenizer of {checkpoint.source} lacks {error}") from error
+    for part in vars(opened).values() if isinstance(opened, TextToSpeech) else [opened]:
+        if isinstance(part, torch.nn.Module):
+            tune(part)
+    return opened
 
 # %% ../nbs/18_front/1_api.ipynb #9cc3c6f5
 _Source = str | os.PathLike[str]
-
-
-def _tune_parts(tts: TextToSpeech) -> None:
-    for part in vars(tts).values():
-        if isinstance(part, torch.nn.Module):
-            tune(part)
 
 
 def _load(
@@ -142,7 +140,6 @@ def _load(
         )
     else:
         tts = _open(_FAMILIES[kind], checkpoint, best_device, precision, bool(quantize))
-        _tune_parts(tts)
     tts._voicer = (tts._voicer or _open(_FAMILIES[kind]._load_voicer, checkpoint, best_device)) if voiced else None
     return tts
 

@@ -324,4 +324,4 @@ def _say_batch(
         raise ValueError(f"there are {len(texts)} texts, but {len(voices)} voices and {len(seeds)} seeds")
     each = [dict(zip(("text", "voice", "seed"), own, strict=True)) for own in zip(texts, voices, seeds, strict=True)]
     tasks = [partial(list[Chunk], _start(model, {"chunk_frames": 64} | settings | own, whole=True)) for own in each]
-    return [_join(chunks) for at in range(0, len(tasks), 16) for chunks in together(tasks[at : at + 16])]
+    return [_join(chunks) for chunks in together(tasks)]

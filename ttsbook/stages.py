@@ -54,6 +54,11 @@ class _Handle:
     over: bool = False
 
 
+def _name(request: _Table) -> Any:
+    key = unwrapped(request.get("stream_key"))
+    return unwrapped(request.get("request_id")) if key is None else key
+
+
 class _Stage(ABC):
     def __init__(
         self, model: _Source, device: str | torch.device, dtype: str | torch.dtype, quantize: str | None
@@ -71,7 +76,12 @@ class _Stage(ABC):
 
     def __call__(self, requests: Sequence[_Table], streaming: bool = False) -> list[Payload]:
         """All of each request, or with `streaming` its next chunk. Poll with the same tables each time."""
-        nothing = Payload(torch.zeros(0), self.sample_rate)
+        nothing, names = (
+            Payload(torch.zeros(0), self.sample_rate),
+            {repr(_name(r)) if _name(r) is not None else id(r) for r in requests},
+        )
+        if streaming and len(names) < len(requests):
+            raise ValueError("one call cannot poll the same stream twice")
         return together([partial(_poll, self, request, streaming, nothing) for request in requests])
 
     def cancel(self, key: Hashable) -> None:
@@ -85,8 +95,7 @@ class _Stage(ABC):
 
 # %% ../nbs/16_stages/3_stages.ipynb #67ff6a24
 def _handle(stage: _Stage, request: _Table) -> tuple[Hashable, _Handle]:
-    names = unwrapped(request.get("stream_key")), unwrapped(request.get("request_id")), f"local-{next(stage._counter)}"
-    request["stream_key"] = key = next(name for name in names if name is not None)
+    request["stream_key"] = key = f"local-{next(stage._counter)}" if _name(request) is None else _name(request)
     if (slot := f"_{type(stage).__name__}") not in request:
         request[slot] = stage._open.setdefault(key, _Handle())
     return key, request[slot]

@@ -57,7 +57,7 @@ class PatchStep(FixedStep):
 @torch.inference_mode()
 def _round(steps: int, jobs: list[_Job]) -> None:
     count, first = min(len(job.noises) for job in jobs), jobs[0]
-    capacity = roomy(max(job.memories[0].cache.length for job in jobs) + count, first.patch.device)
+    capacity = roomy(max(job.memories[0].cache.length for job in jobs) + count + 1, first.patch.device)
     with PatchStep.loaded(first.network, jobs, (capacity, steps), None) as step:
         results = []
         for number in range(count):

@@ -105,7 +105,7 @@ class Worker:
             return loaded.set_exception(error)
         loaded.set_result(None)
         for batch in _batches(self.requests, self._batch):
-            together([partial(_serve, tts, request) for request in batch])
+            together([partial(_serve, tts, request) for request in batch], self._batch)
         with self._lock:
             self._stopped = True
         while not self.requests.empty():
