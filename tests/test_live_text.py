@@ -48,7 +48,7 @@ def test_words_and_numbers_reach_the_phonemiser_whole(tts, monkeypatch):
 
 
 def test_closing_from_another_thread_stops_at_the_next_frame(tts, monkeypatch):
-    frames, draw, asked = [], dual_ar._draw_codes, []
+    frames, draw, asked = [], dual_ar._fill_frame, []
 
     def counting(*arguments):
         frames.append(1)
@@ -57,7 +57,7 @@ def test_closing_from_another_thread_stops_at_the_next_frame(tts, monkeypatch):
             closer.join()
         return draw(*arguments)
 
-    monkeypatch.setattr(dual_ar, "_draw_codes", counting)
+    monkeypatch.setattr(dual_ar, "_fill_frame", counting)
     stream = tts.stream((asked.append(1) or "On and on it goes. " for _ in range(99)), chunk_frames=50)
     assert list(stream) == [] and len(frames) == 3 and len(asked) == 1
 

@@ -83,16 +83,21 @@ def test_live_text_is_spoken_before_it_ends(model):
         assert heard[-1].text == "你好。"
         yield "见"
 
-    heard.extend(chunk for chunk in model.stream(writer(), seed=0, max_frames=3))
+    heard.extend(chunk for chunk in model.stream(writer(), seed=0, max_frames=2))
     assert [chunk.text for chunk in heard] == ["Hello there.", "你好。", "再见"] and heard[-1].is_final
 
 
 @pytest.mark.parametrize("frames", [0, 1, 12, 13])
 def test_fish_stops_at_its_stop_token_and_makes_no_frame_of_it(models, frames, monkeypatch):
     script_main_tokens(monkeypatch, tts := models["fish"], lambda step: {0 if step == frames else step + 1: 0})
-    chunks = list(tts.stream("Hello.", seed=0))
+    chunks = list(tts.stream("Hello.", seed=0, chunk_frames=12))
     assert codes(chunks)[0].tolist() == list(range(frames)) and chunks[-1].stop_reason == "end"
     assert sum(len(chunk.audio) for chunk in chunks) == 2048 * frames and len(chunks) == max(math.ceil(frames / 12), 1)
+
+
+def test_default_chunks_start_small_and_double(models, monkeypatch):
+    script_main_tokens(monkeypatch, tts := models["fish"], lambda step: {0 if step == 30 else step + 1: 0})
+    assert [chunk.codes.shape[1] for chunk in tts.stream("Hello.", seed=0)] == [2, 4, 8, 12, 4]
 
 
 def test_fish_draws_again_when_it_repeats_one_of_its_last_ten(models, monkeypatch):

@@ -61,7 +61,7 @@ def check_run(tts, name, run, voice, monkeypatch):
     assert parts[1:3] == (ids["instruct"] + ids["input"][:3], ids["ref"][3:-2] + ids["input"][3:-5])
     cursor = qwen3.Cursor.start(tts._network, lay_out(*parts))
     assert_close(cursor.rows[0], f"{name}.prompt", "embedding")
-    assert_close(cursor.trailing[: max(len(cursor.trailing) - 1, 1)], f"{name}.trailing", "embedding")
+    assert_close(cursor.text[0, : max(cursor.text.shape[1] - 1, 1)], f"{name}.trailing", "embedding")
     assert_close(tts._network.slow(cursor.rows)[0, -1], f"{name}.first_hidden", "hidden")
 
 

@@ -66,8 +66,9 @@ class KVCache:
         """Make room for `count` more entries, if need be by moving to memory at least twice the size."""
         if count > self.room:
             extra = max(count - self.room, len(self.positions))
-            self._adopt(F.pad(self.keys, (0, 0, 0, extra)), F.pad(self.values, (0, 0, 0, extra)))
-            self.positions = F.pad(self.positions, (0, extra))
+            with torch.inference_mode(False):  # or it could never again be written outside that mode
+                self._adopt(F.pad(self.keys, (0, 0, 0, extra)), F.pad(self.values, (0, 0, 0, extra)))
+                self.positions = F.pad(self.positions, (0, extra))
             self._number_free_slots()
 
     def clear(self) -> None:
