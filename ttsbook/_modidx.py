@@ -317,7 +317,6 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                 'ttsbook.speech._Voicer': ('03_components/speech.html#_voicer', 'ttsbook/speech.py'),
                                 'ttsbook.speech._Voicer.checked': ('03_components/speech.html#_voicer.checked', 'ttsbook/speech.py'),
                                 'ttsbook.speech._Voicer.start': ('03_components/speech.html#_voicer.start', 'ttsbook/speech.py'),
-                                'ttsbook.speech._all_sound': ('03_components/speech.html#_all_sound', 'ttsbook/speech.py'),
                                 'ttsbook.speech._check_options': ('03_components/speech.html#_check_options', 'ttsbook/speech.py'),
                                 'ttsbook.speech._checked_codes': ('03_components/speech.html#_checked_codes', 'ttsbook/speech.py'),
                                 'ttsbook.speech._checked_text': ('03_components/speech.html#_checked_text', 'ttsbook/speech.py'),

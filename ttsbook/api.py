@@ -21,7 +21,7 @@ from .models.cosyvoice import CosyVoice
 from .models.fish import FishSpeech
 from .models.minicpmo import MiniCPMo
 from .models.qwen3 import Qwen3TTS
-from .models.tiny import _BUNDLED, Tiny, _TinyVoicer
+from .models.tiny import _BUNDLED, Tiny, _TinyVoicer, _untrained_parts
 from .models.voxcpm import VoxCPM
 from .speech import TextToSpeech, _Voicer
 from .streaming._published import PublishedModel
@@ -146,7 +146,8 @@ def _load(
 
 def _load_voicer(model: _Source, device: str | torch.device) -> _Voicer:
     if (kind := _kind(checkpoint := _checkpoint(model))) == "tiny":
-        return _TinyVoicer(_tiny_folder(checkpoint), _device(device, wants_gpu=False))
+        codec, _, _, vocoder = _untrained_parts(1)
+        return _TinyVoicer(_tiny_folder(checkpoint), _device(device, wants_gpu=False), codec, vocoder)
     return _open(_FAMILIES[kind]._load_voicer, checkpoint, _device(device, wants_gpu=True))
 
 

@@ -157,16 +157,12 @@ class _Sounder:
 _SILENCE = np.zeros(0, np.float32)
 
 
-@torch.inference_mode()
-def _all_sound(voicer: _Voicer, codes: Tensor, context: Mapping[str, Any]) -> np.ndarray:
-    return voicer.start(context)(codes, True)
-
-
 def _decoded(voicer: _Voicer | None, codes: Tensor | np.ndarray, context: Mapping[str, Any]) -> Speech:
     if voicer is None:
         raise ValueError("this model was loaded without its decoder")
     checked = voicer.checked(codes)
-    return Speech(_all_sound(voicer, checked, context), voicer.sample_rate, checked)
+    with torch.inference_mode():
+        return Speech(voicer.start(context)(checked, True), voicer.sample_rate, checked)
 
 # %% ../nbs/03_components/9_speech.ipynb #2e933572
 def _warn_if_cut(chunk: Chunk, stacklevel: int) -> None:

@@ -27,6 +27,7 @@ class _Job:
     memories: tuple[Memory, Memory]
     patch: Tensor
     noises: list[Tensor]
+    steps: int
     cfg: float
     written: list[tuple[Tensor, bool]] = field(default_factory=list)
 
@@ -55,10 +56,10 @@ class PatchStep(FixedStep):
 
 # %% ../../nbs/17_speed/8_voxcpm_step.ipynb #27b98137
 @torch.inference_mode()
-def _round(steps: int, jobs: list[_Job]) -> None:
+def _round(jobs: list[_Job]) -> None:
     count, first = min(len(job.noises) for job in jobs), jobs[0]
     capacity = roomy(max(job.memories[0].cache.length for job in jobs) + count + 1, first.patch.device)
-    with PatchStep.loaded(first.network, jobs, (capacity, steps), None) as step:
+    with PatchStep.loaded(first.network, jobs, (capacity, first.steps), None) as step:
         results = []
         for number in range(count):
             step.noise[: len(jobs)] = torch.stack([job.noises[number] for job in jobs])
@@ -68,10 +69,6 @@ def _round(steps: int, jobs: list[_Job]) -> None:
             job.written = [(patches[row], bool(stops[row])) for patches, stops in results]
             for memory, cache in zip(job.memories, step.caches, strict=True):
                 memory.extend(*cache.entries(row, memory.cache.length, count))
-
-
-def _work(jobs: list[tuple[int, _Job]]) -> None:
-    _round(jobs[0][0], [job for _, job in jobs])
 
 
 def write_in_rounds(
@@ -84,6 +81,6 @@ def write_in_rounds(
     if not wants_rounds(base):
         yield from plain
     while batch := list(islice(noises, 4 if in_company() else 1)):
-        share(_work, (network, steps), (steps, job := _Job(network, memories, last[0], batch, cfg)))
+        share(_round, (network, steps), job := _Job(network, memories, last[0], batch, steps, cfg))
         yield from job.written
         last = job.written[-1]

@@ -10,6 +10,7 @@ import math
 import re
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -23,10 +24,10 @@ from .._tokenizer import read_qwen2_tokenizer, with_tags
 from .._yaml import read_yaml
 from ._cosyvoice_lm import SpeechLM, Writer, speak_arriving, speak_whole
 from ..sampling import PRESETS, Redraw, _check_number
-from ..speech import Chunk, _Request, _Sounder
+from ..speech import Chunk, _Request
 from ..streaming._arriving import _words
-from ..streaming._pieces import Script, join_pieces
-from ..streaming._published import Piece, cut_script, piece_generators, set_precision, speaker_of
+from ..streaming._pieces import Script
+from ..streaming._published import Piece, cut_script, set_precision
 from ..streaming._token_model import Speaker, TokenModel
 from ..streaming.modes import Memory
 
@@ -129,13 +130,4 @@ class CosyVoice(TokenModel):
         _check_number("min_ratio", option("min_ratio", 0), 0, option("max_ratio", 20))
         known = cut_script(script, _MOST_BYTES)[0] if script.all_in else []
         pieces: Iterator[Any] = iter(known) if known else _live_pieces(script)
-        cast = self._cast(request.voice, request.options)
-        for piece in known:
-            speaker_of(piece, cast, cast[0])
-        generators, sound = piece_generators(request.seed, self.device), _Sounder(self._voicer)
-
-        def speak(piece: Piece | _LivePiece) -> Iterator[Chunk]:
-            who = speaker_of(Piece("", piece.speaker), cast, cast[0])
-            return map(sound, _speak(self, request, piece, who, next(generators)))
-
-        return join_pieces(script, pieces, speak)
+        return self._join(request, script, known, pieces, partial(_speak, self, request))

@@ -8,6 +8,7 @@ __all__ = ['MiniCPMo']
 # %% ../../nbs/15_minicpmo/2_minicpmo.ipynb #9906f751
 from collections.abc import Generator, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -21,9 +22,9 @@ from .._tokenizer import read_tokenizer, with_tags
 from .._yaml import read_yaml
 from ._minicpmo_speech import SpeechDecoder, decoder_layout
 from ..sampling import PRESETS, _check_number
-from ..speech import Chunk, _Request, _Sounder
-from ..streaming._pieces import Script, join_pieces
-from ..streaming._published import Piece, cut_script, piece_generators, set_precision, speaker_of
+from ..speech import Chunk, _Request
+from ..streaming._pieces import Script
+from ..streaming._published import Piece, cut_script, set_precision
 from ..streaming._token_model import CUT, Speaker, TokenModel
 from ..streaming.decoder import StreamDecoder
 from ..streaming.modes import _check_mode
@@ -68,13 +69,13 @@ def _words(model: "MiniCPMo", request: _Request, text: str, generator: torch.Gen
 
 # %% ../../nbs/15_minicpmo/2_minicpmo.ipynb #efc32204
 def _speak(
-    model: "MiniCPMo", request: _Request, text: str, who: Speaker, generator: torch.Generator
+    model: "MiniCPMo", request: _Request, piece: Piece, who: Speaker, generator: torch.Generator
 ) -> Iterator[Chunk]:
     stream = SpeechTokenStream(model._decoder, *model._mode(request), request.sampler, generator, chunk_size=1)
     written: list[int] = []
 
     def tokens() -> Iterator[int]:
-        for ids, states, stop_reason in _words(model, request, text, generator):
+        for ids, states, stop_reason in _words(model, request, piece.text, generator):
             written.extend(ids[0].tolist())
             for drawn, _ in stream.speak(model._decoder.condition(ids, states), stop_reason is not None):
                 yield from drawn[0].tolist()
@@ -136,12 +137,4 @@ class MiniCPMo(TokenModel):
     def _stream(self, request: _Request) -> Generator[Chunk, None, None]:
         _check_mode(*self._mode(request))
         known, pieces = _pieces(request, script := Script(request.text, request.closed))
-        cast = self._cast(request.voice, request.options)
-        for piece in known:
-            speaker_of(piece, cast, cast[0])
-        generators, sound = piece_generators(request.seed, self.device), _Sounder(self._voicer)
-
-        def speak(piece: Piece) -> Iterator[Chunk]:
-            return map(sound, _speak(self, request, piece.text, speaker_of(piece, cast, cast[0]), next(generators)))
-
-        return join_pieces(script, pieces, speak)
+        return self._join(request, script, known, pieces, partial(_speak, self, request))

@@ -151,8 +151,8 @@ def _read_part(folder: Path, name: str, part: nn.Module, device: torch.device, d
 class _TinyVoicer:
     sample_rate = _SAMPLE_RATE
 
-    def __init__(self, folder: Path, device: torch.device) -> None:
-        self.device, (self.codec, _, _, self.vocoder) = device, _untrained_parts(1)
+    def __init__(self, folder: Path, device: torch.device, codec: Codec, vocoder: FilterVocoder) -> None:
+        self.device, self.codec, self.vocoder = device, codec, vocoder
         _read_part(folder, "codec", self.codec, device, torch.float32)
         _read_part(folder, "vocoder", self.vocoder, device, torch.float32)
 
@@ -183,9 +183,8 @@ class Tiny(TextToSpeech):
         if not voices or not isinstance(voices, list):
             raise ValueError(f"{folder / 'config.json'} lists no voices")
         self.voices, self.device = voices, device
-        self._voicer = voicer = _TinyVoicer(folder, device)
-        self._codec, self._vocoder = voicer.codec, voicer.vocoder
-        _, self._pitch, self._network, _ = _untrained_parts(len(voices))
+        self._codec, self._pitch, self._network, self._vocoder = _untrained_parts(len(voices))
+        self._voicer = _TinyVoicer(folder, device, self._codec, self._vocoder)
         _read_part(folder, "pitch", self._pitch, device, torch.float32)
         _read_part(folder, "network", self._network, device, dtype)
         self._network.tie(self._codec)

@@ -86,8 +86,10 @@ def _chunks(model: "DualARModel", request: _Request, plan: Plan, progress: _Prog
     for frames in generate(decoder, cursor, budget, request.chunk_frames or 12, first):
         codes = torch.cat([frames.main[None] - network.first_code, frames.codes]).cpu()
         cut_by = "budget" if frames.stop_reason == "limit" else None
-        context: dict[str, Any] = {} if plan.lead_in is None else {"lead_in": plan.lead_in.cpu()}
-        about = frames.timing, frames.stop_reason, cut_by, piece.text, memory.peak, context if progress.afresh else None
+        context: dict[str, Any] | None = None
+        if progress.afresh:
+            context = {} if plan.lead_in is None else {"lead_in": plan.lead_in.cpu()}
+        about = frames.timing, frames.stop_reason, cut_by, piece.text, memory.peak, context
         progress.afresh = False
         yield progress.sound(Chunk(_SILENCE, model.sample_rate, codes, *about))
 

@@ -8,7 +8,7 @@ __all__ = ['CUT', 'hops', 'Speaker', 'TokenModel']
 # %% ../../nbs/12_flow/6_token_model.ipynb #92a76d1e
 import math
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from itertools import chain, repeat
 from typing import Any, NamedTuple
 
@@ -22,8 +22,9 @@ from .._token_flow import MOST_FRAMES, Prompt
 from .._token_frontend import FrontEnd
 from .._token_voicer import load_token_voicer
 from ..sampling import _check_number
-from ..speech import Chunk, Speech, _decoded, _Request, _Who
-from ._published import PublishedModel
+from ..speech import Chunk, Speech, _decoded, _Request, _Sounder, _Who
+from ._pieces import Script, join_pieces
+from ._published import Piece, PublishedModel, piece_generators, speaker_of
 from ._steps import Step, Take, gather
 from ..voice import Voice
 
@@ -79,6 +80,25 @@ class TokenModel(PublishedModel):
                 "this model has no voice of its own, and may sound odd; give it a clip to imitate", stacklevel=2
             )
         return self._references(voice) or [Speaker()]
+
+    def _join(
+        self,
+        request: _Request,
+        script: Script,
+        known: list[Piece],
+        pieces: Iterator[Any],
+        write: Callable[[Any, Speaker, torch.Generator], Iterator[Chunk]],
+    ) -> Generator[Chunk, None, None]:
+        """One stream, from the silent chunks that a family will `write` for each piece and its speaker."""
+        cast = self._cast(request.voice, request.options)
+        for piece in known:
+            speaker_of(piece, cast, cast[0])
+        generators, sound = piece_generators(request.seed, self.device), _Sounder(self._voicer)
+
+        def speak(piece: Any) -> Iterator[Chunk]:
+            return map(sound, write(piece, speaker_of(piece, cast, cast[0]), next(generators)))
+
+        return join_pieces(script, pieces, speak)
 
     def _chunks(
         self, request: _Request, who: Speaker, tokens: Iterator[int], about: Callable[[], tuple[str, int]]
