@@ -23,14 +23,14 @@ LAYERS = [
     set(names.split())
     for names in (
         "audio sampling rope _text _files _checkpoint _hub _tensor_files _hardware _tokenizer _packing _yaml"
-        " _knobs _capture _tape _together",
-        "cache transformer conv quantize _chain _layout flow _linear",
+        " _knobs _capture _tape _together _markup _reading _text_files _audio_in _audio_out _listener",
+        "cache transformer conv quantize _chain _layout flow _linear _journal",
         "codec vocoder dual_ar speech voice window _realign _entries _wave_codec"
         " _token_encoder _token_flow _token_voicer _token_frontend",
         "streaming",
         "models",
         "api cli train _evaluate _benchmark _endurance _perplexity _check _fish_cli"
-        " stages pipeline _random_files _miniature _flow_miniatures",
+        " stages pipeline _random_files _miniature _flow_miniatures _speech_cli narration ui",
     )
 ]
 

@@ -7,17 +7,19 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ttsbook.api import load
+    from ttsbook.narration._narrate import narrate
     from ttsbook.speech import Chunk, Speech
     from ttsbook.voice import Voice
 
-__all__ = ["Chunk", "Speech", "Voice", "load"]
+__all__ = ["Chunk", "Speech", "Voice", "load", "narrate"]
 
 
 def __getattr__(name: str) -> Any:
     # Lazy, because nbdev imports this package to export it, which must work while a module is broken.
     if name not in __all__:
         raise AttributeError(f"module 'ttsbook' has no attribute {name!r}")
-    return getattr(import_module({"load": "ttsbook.api", "Voice": "ttsbook.voice"}.get(name, "ttsbook.speech")), name)
+    homes = {"load": "api", "Voice": "voice", "narrate": "narration._narrate"}
+    return getattr(import_module(f"ttsbook.{homes.get(name, 'speech')}"), name)
 
 
 def __dir__() -> list[str]:

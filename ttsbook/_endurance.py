@@ -18,7 +18,8 @@ import torch
 from tqdm import tqdm
 
 from ._benchmark import TEN_WORDS, peak_megabytes
-from ._evaluate import Listener, markdown_table, word_error
+from ._evaluate import markdown_table, word_error
+from ._listener import Listener
 from ._text import clean
 from .api import load
 from .audio import resample

@@ -16,14 +16,15 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from ._audio_out import check_audio_path
 from ._files import check_writable, write_whole
 from ._hub import Checkpoint
 from .api import _device, _dtype, _open
-from .audio import _check_audio_path, write_audio
+from .audio import write_audio
 from .models.fish import FishSpeech
 from .sampling import Sampler, _check_number
 from .streaming.worker import events
-from .voice import Voice
+from .voice import Voice, _read_codes
 
 # %% ../nbs/11_fish/5_fish_cli.ipynb #1f09e7bf
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -52,13 +53,6 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add("--iterative-prompt", action=switch, default=True, help="keep the last two batches in the prompt")
 
 # %% ../nbs/11_fish/5_fish_cli.ipynb #922f1836
-def _read_codes(path: Path) -> np.ndarray:
-    try:
-        return np.load(path, allow_pickle=False)
-    except (ValueError, EOFError) as error:
-        raise ValueError(f"{path} is not a .npy file of codes, or is cut short") from error
-
-
 def _voices(args: argparse.Namespace) -> list[Voice]:
     texts, given = args.prompt_text, {"--prompt-audio": args.prompt_audio, "--prompt-tokens": args.prompt_tokens}
     if texts and not any(given.values()):
@@ -85,7 +79,7 @@ def _load(args: argparse.Namespace) -> FishSpeech:
     if args.output is not None and args.output.parent == args.output_dir:
         args.output_dir.mkdir(parents=True, exist_ok=True)
     if args.output is not None:
-        _check_audio_path(args.output)
+        check_audio_path(args.output)
     args.output_dir.mkdir(parents=True, exist_ok=True)
     check_writable(args.output_dir / "codes_0.npy")
     return _open(

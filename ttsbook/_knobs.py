@@ -91,7 +91,8 @@ def sample_rows(
     if history is not None:
         too_soon = (history < size).sum(-1, keepdim=True) < knobs.min_length
         banned = too_soon & (torch.arange(size, device=logits.device) == end)
-        banned = banned if allowed is None else banned | ~allowed
+    if allowed is not None:
+        banned = ~allowed if banned is None else banned | ~allowed
     chances = _chances(logits, knobs, history, banned)
     token, broken, rule = _race(chances, noise[:, 0].clone()), chances.sum(-1).isnan(), knobs.like.redraw
     if rule is None or history is None or knobs.bolder is None:

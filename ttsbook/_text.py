@@ -11,13 +11,14 @@ import unicodedata
 from collections.abc import Iterator
 
 # %% ../nbs/01_ground/4_text.ipynb #1d1bf18c
-_PLAIN = str.maketrans({"‘": "'", "’": "'", "“": '"', "”": '"', "…": "..."})
+_PLAIN = str.maketrans({"‘": "'", "’": "'", "“": '"', "”": '"', "…": "...", "ʼ": "'", "„": '"', "‑": "-"})
 
 
 def visible(text: str) -> str:
-    """`text` with its accents composed, and without invisible characters."""
+    """`text` with its accents composed, one kind of space, and no invisible characters."""
     unseen = [c for c in set(text) if not c.isspace() and unicodedata.category(c) in ("Cc", "Cf", "Cs")]
-    return unicodedata.normalize("NFC", text.translate(dict.fromkeys(map(ord, unseen))))
+    spaces = {ord(c): " " for c in set(text) if unicodedata.category(c) == "Zs"}
+    return unicodedata.normalize("NFC", text.translate(dict.fromkeys(map(ord, unseen)) | spaces))
 
 
 def has_words(text: str) -> bool:
@@ -39,7 +40,10 @@ def turns(text: str) -> list[tuple[int | None, str]]:
 
 # %% ../nbs/01_ground/4_text.ipynb #e870937d
 _BOUNDARY = re.compile(r"""(?<=[.?!])["')\]]* |(?<=[。！？])(?![。！？])["'」』）]* ?|\n""")
-_NOT_AN_END = re.compile(r"(?<![\w.'])(?:Mr|Mrs|Ms|Dr|Prof|St|Mt|vs|e\.g|i\.e|[A-HJ-Z])\.$")
+_NOT_AN_END = re.compile(
+    r"(?<![\w.'])(?:Mr|Mrs|Ms|Dr|Prof|St|Mt|Gen|Capt|Sgt|Lt|Col|Rev|Sen|Gov|vs|e\.g|i\.e|U\.S|[A-HJ-Z])\.$"
+)
+_COUNTS = re.compile(r"\b(?:No|[Ff]ig|[Vv]ol|[Cc]h|pp?|approx|Jan|Feb|Mar|Apr|Ju[nl]|Aug|Sept?|Oct|Nov|Dec)\. [\da-z]$")
 _DOUBTFUL = re.compile(r"(?:\.\w?|(?<![\w'])(?:[b-df-hj-np-tv-xz]+|etc|approx|inc|co|dept|fig|min|oz))\.$", re.I)
 
 
@@ -50,7 +54,7 @@ def sentences(text: str) -> Iterator[str]:
         stop, after = boundary.span()
         doubtful = after - stop > 1 or _DOUBTFUL.search(text, max(stop - 8, 0), stop)
         goes_on = (doubtful and text[after : after + 1].islower()) or _NOT_AN_END.search(text, max(stop - 6, 0), stop)
-        if boundary[0] == "\n" or not goes_on:
+        if boundary[0] == "\n" or not (goes_on or _COUNTS.search(text, max(stop - 7, 0), after + 1)):
             if sentence := text[start:after].strip():
                 yield sentence
             start = after

@@ -15,9 +15,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ._audio_in import read_samples
 from ._hub import Checkpoint
 from ._token_flow import Prompt
-from .audio import _read_samples, log_mel, mel_filters
+from .audio import log_mel, mel_filters
 from .voice import Voice, _tidied
 
 # %% ../nbs/12_flow/5_token_frontend.ipynb #8264c352
@@ -65,7 +66,7 @@ _LONGEST = 30  # seconds
 def _clip(voice: Voice, default_rate: int) -> tuple[Tensor, int]:
     if voice._codes is not None:
         raise ValueError("this model needs a voice's audio, for its mel and speaker vector; codes alone will not do")
-    samples, own_rate = _read_samples(voice.audio)
+    samples, own_rate = read_samples(voice.audio)
     rate = round(own_rate or default_rate)
     samples = np.trim_zeros(_tidied(samples, rate), "b") if voice.clean else samples
     if not 0.1 <= (seconds := len(samples) / rate) <= _LONGEST:

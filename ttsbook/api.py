@@ -140,6 +140,7 @@ def _load(
         )
     else:
         tts = _open(_FAMILIES[kind], checkpoint, best_device, precision, bool(quantize))
+    tts._origin = checkpoint.source, str(precision), quantize
     tts._voicer = (tts._voicer or _open(_FAMILIES[kind]._load_voicer, checkpoint, best_device)) if voiced else None
     return tts
 

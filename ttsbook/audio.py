@@ -11,9 +11,7 @@ import html
 import io
 import math
 import os
-from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,8 +21,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ._files import check_writable, write_whole
-from .sampling import _check_number
+from ._audio_in import read_samples
+from ._audio_out import write_blocks
 
 # %% ../nbs/01_ground/1_audio.ipynb #884de930
 @dataclass(frozen=True, repr=False)
@@ -34,17 +32,25 @@ class Player:
     audio: np.ndarray | Tensor
     sample_rate: int
     label: str = ""
+    spectrogram: bool = False  # we come to that below
 
     def __repr__(self) -> str:
         return f"Player({len(self.audio) / self.sample_rate:.2f} s, {self.label!r})"
 
     def _repr_html_(self) -> str:
         samples = torch.as_tensor(self.audio).detach().float().cpu().clamp(-1, 1).numpy()
-        clip = io.BytesIO()
-        # MP3 allows only a few sample rates.
-        soundfile.write(clip, resample(samples, self.sample_rate, 24000), 24000, format="MP3")
-        source = "data:audio/mpeg;base64," + base64.b64encode(clip.getvalue()).decode()
-        return f'<div>{html.escape(self.label)}<br><audio controls src="{source}"></audio></div>'
+        parts = [html.escape(self.label)] if self.label else []
+        if self.spectrogram:
+            picture = _picture_url(samples, self.sample_rate)
+            parts.append(f'<img alt="mel spectrogram" src="{picture}" style="width:100%;max-width:36em;height:5em">')
+        parts.append(f'<audio controls src="{_sound_url(samples, self.sample_rate)}"></audio>')
+        return f"<div>{'<br>'.join(parts)}</div>"
+
+
+def _sound_url(samples: np.ndarray, sample_rate: int) -> str:
+    clip, samples = io.BytesIO(), resample(samples.clip(-1, 1), sample_rate, 24000)  # MP3 allows only a few rates
+    soundfile.write(clip, samples, 24000, format="MP3", compression_level=0.7)
+    return "data:audio/mpeg;base64," + base64.b64encode(clip.getvalue()).decode()
 
 
 def resample(audio: np.ndarray, sample_rate: int, new_rate: int) -> np.ndarray:
@@ -87,6 +93,16 @@ def log_mel(
     magnitude = (spectra.real.square() + spectra.imag.square() + 1e-9).sqrt()
     return (mel_filters(sample_rate, n_fft, bands, f_max).to(audio.device) @ magnitude).clamp_min(1e-5).log()
 
+# %% ../nbs/01_ground/1_audio.ipynb #ec0b074f
+def _picture_url(samples: np.ndarray, sample_rate: int) -> str:
+    from matplotlib.image import imsave
+
+    wave = F.pad(torch.from_numpy(samples), (0, max(1024 - len(samples), 0)))
+    mel = torch.cat([log_mel(part, sample_rate) for part in wave.tensor_split(len(wave) // 2**20 + 1)], dim=1)
+    mel, picture = F.adaptive_avg_pool1d(mel, min(mel.shape[1], 900)), io.BytesIO()
+    imsave(picture, mel.numpy(), vmin=-10, vmax=1, cmap="magma", format="jpeg", origin="lower")
+    return "data:image/jpeg;base64," + base64.b64encode(picture.getvalue()).decode()
+
 # %% ../nbs/01_ground/1_audio.ipynb #a6849bbc
 def griffin_lim(magnitude: Tensor, hop: int, iterations: int = 32) -> Tensor:
     """Audio [frames * hop] whose `stft` has about this magnitude [bins, frames]."""
@@ -103,70 +119,12 @@ def griffin_lim(magnitude: Tensor, hop: int, iterations: int = 32) -> Tensor:
     return audio
 
 # %% ../nbs/01_ground/1_audio.ipynb #93426fa7
-_FORMATS = {".wav": "WAV", ".flac": "FLAC", ".mp3": "MP3"}
-
-
-def _check_audio_path(path: str | os.PathLike[str]) -> None:
-    check_writable(path)
-    if Path(path).suffix.lower() not in _FORMATS:
-        raise ValueError(f"cannot tell the audio format of {str(path)!r}: end it with {', '.join(_FORMATS)}")
-
-
 def write_audio(path: str | os.PathLike[str], audio: np.ndarray, sample_rate: int) -> None:
-    """Save mono `audio` as WAV, FLAC or MP3."""
-    _check_audio_path(path)
-    encoded = io.BytesIO()
-    soundfile.write(encoded, np.clip(audio, -1, 1), sample_rate, format=_FORMATS[Path(path).suffix.lower()])
-    write_whole(path, encoded.getvalue())
-
-# %% ../nbs/01_ground/1_audio.ipynb #f63df79a
-def _read_file(path: str | os.PathLike[str]) -> tuple[np.ndarray, int]:
-    with open(path, "rb") as file:
-        try:
-            samples, rate = soundfile.read(file, dtype="float32")
-        except soundfile.LibsndfileError as error:
-            raise ValueError(f"cannot read {str(path)!r} as audio: {error.error_string}") from error
-    return samples, rate
-
-
-def _first_of(source: Mapping[str, Any], names: str) -> Any:
-    for name in names.split():
-        if source.get(name) is not None:
-            return source[name]
-    raise ValueError(f"audio given as a mapping needs one of the keys {', '.join(names.split())}")
-
-
-def _read_samples(source: Any) -> tuple[np.ndarray, int | None]:
-    if isinstance(source, str | os.PathLike):
-        source = _read_file(source)
-    elif hasattr(source, "audio") and hasattr(source, "sample_rate"):
-        source = source.audio, source.sample_rate
-    elif isinstance(source, Mapping):
-        source = (
-            _first_of(source, "audio wav samples array waveform"),
-            _first_of(source, "sample_rate sampling_rate sr"),
-        )
-    elif isinstance(source, list) and len(source) == 2 and np.ndim(source[0]) > np.ndim(source[1]):
-        source = tuple(source)
-    paired = isinstance(source, tuple) and len(source) == 2
-    samples, rate = source if paired else (source, None)
-    if isinstance(samples, Tensor):
-        samples = samples.detach().cpu().to(torch.float32 if samples.is_floating_point() else samples.dtype)
-    samples = np.asarray(samples)
-    if samples.dtype.kind not in "fi" or samples.ndim not in (1, 2) or (paired and np.ndim(source[1])):
-        raise ValueError("audio must be a path, an array of samples, or a (samples, rate) pair")
-    if paired:
-        _check_number("the sample rate", rate, 1000, 768_000)
-    if samples.size == 0 or not np.isfinite(samples).all():
-        raise ValueError("the audio is empty" if samples.size == 0 else "the audio holds NaN or infinity")
-    if samples.dtype.kind == "i":
-        samples = samples / -float(np.iinfo(samples.dtype).min)
-    if samples.ndim == 2:
-        samples = samples.mean(int(np.argmin(samples.shape)))
-    return samples.astype(np.float32), rate
+    """Save mono `audio` as WAV, FLAC, MP3 or Ogg, whole or not at all."""
+    write_blocks(path, [audio], sample_rate)
 
 
 def read_audio(source: Any, sample_rate: int) -> np.ndarray:
     """Mono float32 at `sample_rate` from a path, a `Speech`, (samples, rate), or samples already at that rate."""
-    samples, rate = _read_samples(source)
+    samples, rate = read_samples(source)
     return resample(samples, rate or sample_rate, sample_rate)

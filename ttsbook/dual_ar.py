@@ -15,9 +15,10 @@ from typing import Literal, Protocol, Self
 import torch
 from torch import Tensor
 
+from ._journal import Journal
 from .cache import KVCache
 from .sampling import Sampler, _check_number, sample
-from .transformer import Transformer
+from .transformer import AttentionRecorder, Transformer
 
 # %% ../nbs/03_components/7_dual_ar.ipynb #d1af27e8
 class Draft(Protocol):
@@ -69,6 +70,7 @@ class Decoder:
     generator: torch.Generator | None
     closed: threading.Event = field(default_factory=threading.Event)  # any thread may set it, to stop the loop
     advance: "Callable[[Decoder, Walk, int, int], None] | None" = None  # a quicker way to draw frames, if there is one
+    journal: Journal | None = None  # someone taking notes, for the viewers
 
 
 @dataclass(eq=False)
@@ -87,32 +89,45 @@ def _draw_main(decoder: Decoder, cursor: Cursor, history: Tensor) -> tuple[Tenso
     state = decoder.slow(cursor.rows)[:, -1]
     logits = cursor.logits(state)
     ends = torch.arange(logits.shape[-1], device=logits.device) == decoder.end_token
-    how, rng = decoder.main_sampler, decoder.generator
-    return state, sample(logits, how, rng, history=history, allowed=cursor.allowed, ends=ends, guard="the slow step")
+    how, allowed = decoder.main_sampler, cursor.allowed
+    main = sample(logits, how, decoder.generator, history=history, allowed=allowed, ends=ends, guard="the slow step")
+    if decoder.journal:
+        decoder.journal.drew(logits, main, how, history=history, allowed=allowed, ends=ends)
+    return state, main
 
 
 def _fill_frame(
-    fast: Transformer, cache: KVCache, draft: Draft, count: int, pick: Callable[[int, Tensor], Tensor]
+    fast: Transformer,
+    cache: KVCache,
+    draft: Draft,
+    count: int,
+    pick: Callable[[int, Tensor], Tensor],
+    recorder: AttentionRecorder | None = None,
 ) -> Tensor:
     cache.clear()
     codes: list[Tensor] = []
     for codebook in range(count):
         draft = draft.after(codes[-1]) if codes else draft
-        codes.append(pick(codebook, draft.logits(fast.forward(draft.rows, cache).select(1, -1))))
+        codes.append(pick(codebook, draft.logits(fast.forward(draft.rows, cache, recorder).select(1, -1))))
     return torch.stack(codes, dim=-1)
 
-
+# %% ../nbs/03_components/7_dual_ar.ipynb #213bd164
 def _one_by_one(decoder: Decoder, walk: Walk, wanted: int, most: int) -> None:
     def pick(_: int, logits: Tensor) -> Tensor:
-        return sample(logits, decoder.code_sampler, decoder.generator, guard="the fast step" if logits.is_cpu else None)
+        code = sample(logits, decoder.code_sampler, decoder.generator, guard="the fast step" if logits.is_cpu else None)
+        if decoder.journal:
+            decoder.journal.drew(logits, code, decoder.code_sampler)
+        return code
 
     for _ in range(min(wanted, most)):
         if walk.ended or decoder.closed.is_set():
             return
-        frame = walk.codes.new_zeros(1, 0)
+        frame, recorder = walk.codes.new_zeros(1, 0), AttentionRecorder() if decoder.journal else None
         if decoder.fast is not None and decoder.fast_cache is not None:
             draft = walk.cursor.open_frame(walk.state, walk.main)
-            frame = _fill_frame(decoder.fast, decoder.fast_cache, draft, decoder.codebooks, pick)
+            frame = _fill_frame(decoder.fast, decoder.fast_cache, draft, decoder.codebooks, pick, recorder)
+        if decoder.journal:
+            decoder.journal.made(1, recorder)
         walk.history, walk.codes = torch.cat([walk.history, walk.main[None]], dim=1), torch.cat([walk.codes, frame])
         walk.cursor = walk.cursor.after(walk.main, frame)
         walk.state, walk.main = _draw_main(decoder, walk.cursor, walk.history)

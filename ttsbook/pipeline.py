@@ -10,7 +10,7 @@ import itertools
 import multiprocessing
 import pickle
 import threading
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -21,7 +21,7 @@ import torch
 from torch import Tensor
 
 from .api import _load, _load_voicer, _Source
-from .speech import Chunk, Speech, TextToSpeech, _decoded, _Request, _Sounder, _Voicer
+from .speech import Chunk, Speech, TextToSpeech, _Codes, _decoded, _Request, _Sounder, _Voicer
 
 # %% ../nbs/16_stages/4_pipeline.ipynb #7f7eb1d3
 @dataclass
@@ -36,7 +36,7 @@ class _Room:
     def sound(self, key: int, chunk: Chunk) -> np.ndarray:
         return self.streams.setdefault(key, _Sounder(self.voicer))(chunk).audio
 
-    def decode(self, codes: Tensor | np.ndarray) -> Speech:
+    def decode(self, codes: _Codes) -> Speech:
         return _decoded(self.voicer, codes, {})
 
     def forget(self, key: int) -> int:
@@ -95,6 +95,10 @@ class Pipeline(TextToSpeech):
             tts._sampler,
             tts._options,
         )
+        self._origin = tts._origin
+
+    def _prepared(self, text: str | Iterator[str], normalize: bool | None) -> str | Iterator[str]:
+        return self._model._prepared(text, normalize)
 
     def _ask(self, *message: Any) -> Callable[[], Any]:
         answer = self._pool.submit(_serve, pickle.dumps(message))
@@ -106,7 +110,7 @@ class Pipeline(TextToSpeech):
     def _encode(self, audio: Tensor) -> Tensor:
         return self._model._encode(audio)
 
-    def decode(self, codes: Tensor | np.ndarray) -> Speech:
+    def decode(self, codes: _Codes) -> Speech:
         """The speech that `codes` stand for, with no voice."""
         return self._ask(_Room.decode, codes)()
 

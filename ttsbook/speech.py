@@ -19,17 +19,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ._journal import Journal
+from ._text_files import MOST_CHARACTERS
 from ._together import together
 from .audio import Player, read_audio, write_audio
 from .dual_ar import Timing
 from .sampling import Sampler, _check_number
 from .transformer import AttentionRecorder
-from .voice import Voice, _integer_codes
+from .voice import Voice, _integer_codes, _read_codes
 
 # %% ../nbs/03_components/9_speech.ipynb #9b445138
 @dataclass(frozen=True, eq=False)
 class Speech:
-    """Mono float32 `audio`, and its `codes` [codebooks, frames]. A notebook shows it as a player."""
+    """Mono float32 `audio`, and its `codes` [codebooks, frames]. A notebook shows a player and a spectrogram."""
 
     audio: np.ndarray = field(repr=False)
     sample_rate: int
@@ -38,11 +40,12 @@ class Speech:
     cut_by: str | None = None
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a .wav, .flac or .mp3 file, whole or not at all."""
+        """Write a .wav, .flac, .mp3 or .ogg file, whole or not at all."""
         write_audio(path, self.audio, self.sample_rate)
 
     def _repr_html_(self) -> str:
-        return Player(self.audio, self.sample_rate, "cut short" if self.stop_reason == "limit" else "")._repr_html_()
+        label = "cut short" if self.stop_reason == "limit" else ""
+        return Player(self.audio, self.sample_rate, label, spectrogram=True)._repr_html_()
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +62,7 @@ class Chunk:
     cache_length: int = 0  # the most entries that the model's cache held while making it
     _context: Mapping[str, Any] | None = field(default=None, repr=False)  # if given, the sound starts afresh from it
     _closes: bool = field(default=False, repr=False)  # the decoder should hold nothing back
+    _sounds: tuple[tuple[str, float], ...] = field(default=(), repr=False)  # a finished piece's phonemes, and seconds
 
     @property
     def is_final(self) -> bool:
@@ -77,7 +81,8 @@ _OPTION_OWNERS = {
     "repetition_penalty": "Qwen3-TTS, Fish Speech and MiniCPM-o",
     "instruct": "Qwen3-TTS and CosyVoice 2",
 }
-_SETTINGS = ("voice", "seed", "temperature", "top_k", "top_p", "max_frames", "chunk_frames")
+_SETTINGS = ("voice", "seed", "temperature", "top_k", "top_p", "max_frames", "chunk_frames", "normalize")
+_MOST_TO_SAY = 200_000  # characters; about four hours, and over a gigabyte of samples
 
 
 @dataclass(frozen=True)
@@ -93,15 +98,25 @@ class _Request:
     whole: bool = False  # the caller waits for all of it
     closed: threading.Event = field(default_factory=threading.Event)
 
+    @property
+    def journal(self) -> Journal | None:
+        return recorder if isinstance(recorder := self.options.get("recorder"), Journal) else None
 
-def _checked_text(text: str | Iterable[str]) -> str | Iterator[str]:
+
+def _checked_scrap(scrap: str) -> str:
+    if not isinstance(scrap, str):
+        raise ValueError(f"text must be a string or an iterable of strings, not {type(scrap).__name__}")
+    return scrap
+
+
+def _checked_text(text: str | Iterable[str], most: int = MOST_CHARACTERS) -> str | Iterator[str]:
     if isinstance(text, Iterable) and not isinstance(text, Sequence):
-        return iter(text)
+        return map(_checked_scrap, text)
     parts = text if isinstance(text, Sequence) and not isinstance(text, str | bytes) else [text]
-    for part in parts:
-        if not isinstance(part, str):
-            raise ValueError(f"text must be a string or an iterable of strings, not {type(part).__name__}")
-    return "".join(parts)
+    if len(whole := "".join(map(_checked_scrap, parts))) > most:
+        remedy = "split it" if most == MOST_CHARACTERS else "use stream or narrate, which keep no audio in memory"
+        raise ValueError(f"the text is too long: {len(whole):,} characters, and the limit is {most:,}; {remedy}")
+    return whole
 
 
 def _check_options(options: dict[str, Any], known: tuple[str, ...]) -> None:
@@ -157,10 +172,13 @@ class _Sounder:
 _SILENCE = np.zeros(0, np.float32)
 
 
-def _decoded(voicer: _Voicer | None, codes: Tensor | np.ndarray, context: Mapping[str, Any]) -> Speech:
+_Codes = Tensor | np.ndarray | str | os.PathLike[str]
+
+
+def _decoded(voicer: _Voicer | None, codes: _Codes, context: Mapping[str, Any]) -> Speech:
     if voicer is None:
         raise ValueError("this model was loaded without its decoder")
-    checked = voicer.checked(codes)
+    checked = voicer.checked(_read_codes(codes))
     with torch.inference_mode():
         return Speech(voicer.start(context)(checked, True), voicer.sample_rate, checked)
 
@@ -208,6 +226,7 @@ class TextToSpeech(ABC):
     _sampler: Sampler
     _options: tuple[str, ...] = ()
     _voicer: _Voicer | None = None
+    _origin: tuple[Any, ...]  # where its weights came from, and how they were rounded
     _needs_voice = False  # it has no voice of its own
 
     @abstractmethod
@@ -216,8 +235,15 @@ class TextToSpeech(ABC):
     @abstractmethod
     def _encode(self, audio: Tensor) -> Tensor: ...
 
-    def decode(self, codes: Tensor | np.ndarray) -> Speech:
-        """The speech that `codes` [codebooks, frames] stand for."""
+    def _prepared(self, text: str | Iterator[str], normalize: bool | None) -> str | Iterator[str]:
+        return text
+
+    def _word_times(self, chunks: Sequence[Chunk], words: Sequence[str]) -> list[tuple[float, float]] | None:
+        """When each word of a finished stream starts and ends, if the model knows."""
+        return None
+
+    def decode(self, codes: _Codes) -> Speech:
+        """The speech that `codes` [codebooks, frames] stand for. They may be in a .npy file."""
         return _decoded(self._voicer, codes, {})
 
     def encode(self, audio: Any) -> Tensor:
@@ -254,6 +280,7 @@ class TextToSpeech(ABC):
     ) -> Speech:
         """Speak `text` and return all of it, with a warning if a limit cut it short."""
         size = options.pop("chunk_frames", 64)  # nobody is waiting, and long chunks decode faster
+        text = _checked_text(text, _MOST_TO_SAY)
         request = _request(self, text, voice, seed, (temperature, top_k, top_p), max_frames, size, options)
         chunks = list(self._stream(replace(request, whole=True)))
         _warn_if_cut(chunks[-1], stacklevel=3)
@@ -276,6 +303,8 @@ def _request(
     chunk_frames: int | None,
     options: dict[str, Any],
 ) -> _Request:
+    if not isinstance(normalize := options.pop("normalize", None), bool | None):
+        raise ValueError(f"normalize must be True or False, not {normalize!r}")
     _check_options(options, model._options)
     for name, count in _given(max_frames=max_frames, chunk_frames=chunk_frames).items():
         _check_number(name, count, 1, whole=True)
@@ -283,9 +312,8 @@ def _request(
     sampler = replace(model._sampler, **sampling, **_given(repetition_penalty=options.get("repetition_penalty")))
     seed = int(torch.randint(2**62, ())) if seed is None else seed
     _check_number("seed", seed, 0, 2**64 - 1, whole=True)
-    return _Request(
-        _checked_text(text), voice, int(seed), sampler, sampling, max_frames, chunk_frames, _given(**options)
-    )
+    text = model._prepared(_checked_text(text), normalize)
+    return _Request(text, voice, int(seed), sampler, sampling, max_frames, chunk_frames, _given(**options))
 
 
 def _join(chunks: list[Chunk]) -> Speech:

@@ -8,6 +8,7 @@ __all__ = ['AttentionRecorder', 'TransformerConfig', 'Transformer', 'from_llama_
 # %% ../nbs/02_blocks/2_transformer.ipynb #d0167d66
 import math
 import re
+import warnings
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
@@ -34,10 +35,21 @@ class AttentionRecorder:
     layers: Collection[int] | None = None  # None is all
     heads: list[int] | None = None
     weights: dict[int, list[Tensor]] = field(default_factory=dict)
+    most_bytes: int = 2**28  # beyond which it is `full`, and records no more
+    full: bool = field(default=False, init=False)
+    _bytes: int = field(default=0, init=False)
+
+    def _has_room(self, size: int) -> bool:
+        if not self.full and self._bytes + size > self.most_bytes:
+            self.full = True
+            warnings.warn(f"the recording stops here, at its limit of {self.most_bytes:,} bytes", stacklevel=2)
+        self._bytes += 0 if self.full else size
+        return not self.full
 
     def _record(self, layer: int, queries: Tensor, keys: Tensor, mask: Tensor | None) -> None:
-        if self.layers is None or layer in self.layers:
-            heads = list(range(queries.shape[1])) if self.heads is None else self.heads
+        heads = list(range(queries.shape[1])) if self.heads is None else self.heads
+        size = 4 * len(queries) * len(heads) * queries.shape[2] * keys.shape[2]
+        if (self.layers is None or layer in self.layers) and self._has_room(size):
             key_heads = [head // (queries.shape[1] // keys.shape[1]) for head in heads]
             self.weights.setdefault(layer, []).append(_attention_weights(queries[:, heads], keys[:, key_heads], mask))
 

@@ -7,7 +7,9 @@ __all__ = ['Voice']
 
 # %% ../nbs/03_components/8_voice.ipynb #3d124cb3
 import os
+import warnings
 from dataclasses import dataclass, field
+from tokenize import TokenError
 from typing import Any, Self
 
 import numpy as np
@@ -16,24 +18,26 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
+from ._audio_in import read_samples
 from ._files import write_whole
-from .audio import _read_samples, resample
+from ._listener import WINDOW, Listener, levels, up_to_a_pause
+from .audio import resample
 
 # %% ../nbs/03_components/8_voice.ipynb #ed2c5d81
 _SHORTEST, _LONGEST = 0.5, 60  # seconds
 
 
 def _tidied(audio: np.ndarray, rate: int) -> np.ndarray:
-    step = rate // 100
-    levels = np.pad(audio, (0, -len(audio) % step)).reshape(-1, step).std(1)
-    if levels.max() < 1e-4:
+    step, loudness = rate // 100, levels(audio, rate)
+    if loudness.max() < 1e-4:
         raise ValueError("the reference clip is silent; give a few seconds of speech")
-    first, last = np.flatnonzero(levels > levels.max() / 100)[[0, -1]]
+    first, last = np.flatnonzero(loudness > loudness.max() / 100)[[0, -1]]
     seconds = (last + 1 - first) * step / rate
     if not _SHORTEST <= seconds <= _LONGEST:
         fault = "short" if seconds < _SHORTEST else "long"
         raise ValueError(
             f"the reference clip is too {fault}: {seconds:.1f} s of sound, not {_SHORTEST} to {_LONGEST} s"
+            + "; cut it, or let Voice.transcribe (--transcribe) cut it at a pause" * (seconds > _LONGEST)
         )
     return np.pad(audio[max(first - 10, 0) * step : (last + 11) * step], (0, rate // 2))
 
@@ -56,8 +60,13 @@ class Voice:
         """A voice that is already in one model's codes [codebooks, frames]."""
         return cls(None, text, _codes=_integer_codes(codes))
 
+    @classmethod
+    def transcribe(cls, audio: Any) -> Self:
+        """A voice whose transcript is written by Whisper. A clip of over 30 seconds is first cut at a pause."""
+        return cls(*_transcribed(audio))
+
     def _clip(self, rate: int) -> np.ndarray:
-        samples, own_rate = _read_samples(self.audio)
+        samples, own_rate = read_samples(self.audio)
         audio = resample(samples, own_rate or rate, rate)
         return _tidied(audio, rate) if self.clean else audio
 
@@ -72,7 +81,7 @@ class Voice:
         if self._codes is not None:
             tensors = {"codes": self._codes}
         else:
-            samples, rate = _read_samples(self.audio)
+            samples, rate = read_samples(self.audio)
             tensors = {"audio": torch.from_numpy(samples), "sample_rate": torch.tensor(rate or 0, dtype=torch.float64)}
         write_whole(path, save({name: tensor.contiguous() for name, tensor in tensors.items()}, header))
 
@@ -95,9 +104,30 @@ class Voice:
         except (SafetensorError, KeyError) as error:
             raise ValueError(f"{path} is not a saved voice, or is damaged or cut short: {error}") from error
 
+# %% ../nbs/03_components/8_voice.ipynb #bbae3868
+def _transcribed(audio: Any) -> tuple[tuple[np.ndarray, int], str]:
+    samples, rate = read_samples(audio)
+    if rate is None:
+        raise ValueError("a clip to transcribe needs its sample rate; give (samples, rate)")
+    loudness = levels(samples, rate := round(rate))
+    samples = samples[max(int(np.argmax(loudness > loudness.max() / 100)) - 10, 0) * (rate // 100) :]
+    if len(clip := up_to_a_pause(samples, rate, WINDOW)) < len(samples):
+        warnings.warn(f"the reference clip was cut at a pause, after {len(clip) / rate:.1f} s", stacklevel=3)
+    _tidied(clip, rate)
+    if not (text := Listener(None, progress=False).transcribe([resample(clip, rate, 16000)])[0].strip()):
+        raise ValueError("Whisper heard no words in the reference clip; give its transcript")
+    return (clip, rate), text
+
+# %% ../nbs/03_components/8_voice.ipynb #59fc42f4
+def _read_codes(codes: Any) -> Any:
+    try:
+        return np.load(codes, allow_pickle=False) if isinstance(codes, str | os.PathLike) else codes
+    except (ValueError, EOFError, TokenError) as error:
+        raise ValueError(f"{codes} is not a .npy file of codes [codebooks, frames], or is cut short") from error
+
 
 def _integer_codes(codes: Tensor | np.ndarray) -> Tensor:
-    array = np.asarray(codes.detach().cpu() if isinstance(codes, Tensor) else codes)
+    array = np.asarray(codes.detach().cpu() if isinstance(codes, Tensor) else _read_codes(codes))
     if array.dtype.kind not in "iu":
         raise ValueError(f"codes must be integers of shape [codebooks, frames], not {array.dtype}")
     return torch.from_numpy(array.astype(np.int64))

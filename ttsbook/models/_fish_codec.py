@@ -140,7 +140,7 @@ class FishCodec(WaveCodec):
         return torch.stack(codes)
 
     def look_up(self, codes: Tensor) -> Tensor:
-        return torch.stack([step.decode(row) for step, row in zip(self.steps, codes, strict=True)]).sum(0)
+        return torch.stack([step.decode(row) for step, row in zip(self.steps, codes, strict=False)]).sum(0)
 
 # %% ../../nbs/11_fish/1_fish_codec.ipynb #e22d3384
 def _names(sizes: CodecSizes) -> list[str]:

@@ -86,7 +86,7 @@ class Qwen3Codec(WaveCodec):
         return torch.cat([books.encode(narrow(latent)[0].T).T for narrow, books in pairs])
 
     def look_up(self, codes: Tensor) -> Tensor:
-        groups: Any = zip(codes.split(self._groups), self.books_out, self.widen, strict=True)
+        groups: Any = zip(codes.tensor_split(self._groups[:1]), self.books_out, self.widen, strict=True)
         meaning, sound = (widen(books.decode(part.T).T[None]) for part, books, widen in groups)
         return meaning + sound
 

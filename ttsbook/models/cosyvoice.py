@@ -18,6 +18,7 @@ import torch
 
 from .._hardware import room_for
 from .._hub import Checkpoint
+from .._journal import Row, named
 from .._tensor_files import TensorFiles
 from .._text import has_words, turns, visible
 from .._tokenizer import read_qwen2_tokenizer, with_tags
@@ -93,7 +94,12 @@ def _speak(
             yield from model._encode_text(words)
 
     if isinstance(piece, Piece):
-        tokens = speak_whole(writer, lead, list(text_tokens()), speech, (option("min_ratio", 2), most))
+        tokens = speak_whole(writer, lead, ids := list(text_tokens()), speech, (option("min_ratio", 2), most))
+        if request.journal:
+            words = named("prompt", lead, model._spell) + named("text", ids, model._spell)
+            request.journal.expect(
+                [Row("prompt", "<start>"), *words, Row("prompt", "<task>"), *[Row("voice")] * len(speech)]
+            )
     else:
         tokens = speak_arriving(writer, lead, text_tokens(), speech, most)
     return model._chunks(request, who, tokens, lambda: ("".join(heard), memory.peak))
@@ -114,7 +120,8 @@ class CosyVoice(TokenModel):
         )
         self._sampler = replace(PRESETS["cosyvoice"], top_p=how["top_p"], top_k=how["top_k"], redraw=rule)
         self._end_of_prompt = tags.pop(_END_OF_PROMPT)
-        self._encode_text = with_tags(read_qwen2_tokenizer(backbone), tags)
+        encode, names = read_qwen2_tokenizer(backbone), {token: tag for tag, token in tags.items()}
+        self._encode_text, self._spell = with_tags(encode, tags), lambda token: names.get(token) or encode.spell(token)
         with torch.device("meta"):
             self._lm = lm = SpeechLM(config["llm"], backbone.json("config.json"))
         set_precision(lm, device, dtype, int8, torch.float32)

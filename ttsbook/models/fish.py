@@ -16,6 +16,7 @@ from torch import Tensor
 
 from .._hardware import room_for
 from .._hub import Checkpoint
+from .._journal import Row
 from .._packing import SPEAKER_TAG, pack_turns
 from .._tensor_files import TensorFiles
 from .._text import has_words, visible
@@ -61,6 +62,8 @@ def _plan(model: "FishSpeech", request: _Request, script: Script) -> Plan:
     def prompt(piece: Piece, spoken: Sequence[tuple[str, Tensor]]) -> Cursor:
         written = conversation(model._scribe, system, spoken, piece.text, positions - reserve)
         logging.getLogger("ttsbook").info("prompt of %d columns:\n%s", len(written), written)
+        if request.journal:
+            request.journal.expect(_row_names(model, written, piece.text))
         return Cursor(model._network, model._network.embed(written.columns.to(model.device)))
 
     return Plan(
@@ -71,6 +74,18 @@ def _plan(model: "FishSpeech", request: _Request, script: Script) -> Plan:
         history,
         shared=len(system),
     )
+
+# %% ../../nbs/11_fish/4_fish.ipynb #d1c07b7f
+def _row_names(model: "FishSpeech", prompt: Prompt, text: str) -> list[Row]:
+    ids, scribe = prompt.columns[0].tolist(), model._scribe
+    end = len(ids) - 1 - ids[::-1].index(scribe.controls["<|im_end|>"])
+    spoken = range(end - len(scribe.encode(text)), end)
+    return [
+        Row("voice")
+        if token in model._network.sounds
+        else Row("text" if at in spoken else "prompt", model._spell(token))
+        for at, token in enumerate(ids)
+    ]
 
 # %% ../../nbs/11_fish/4_fish.ipynb #50704116
 _LICENCE = "Fish Speech is under the Fish Audio Research License: research and non-commercial use only"
@@ -110,6 +125,7 @@ class FishSpeech(DualARModel):
             self._network = network = FishNetwork(config)
         set_precision(network, device, dtype, int8)
         self.voices, self._positions = [], config["text_config"]["max_seq_len"]
+        self._spell = encode.spell
         self._scribe = Scribe(encode, controls, network.sounds.start, network.codebooks)
         with room_for(device, network):
             if codec:

@@ -15,6 +15,7 @@ import torch
 
 from .._hardware import room_for
 from .._hub import Checkpoint
+from .._journal import Row, named
 from .._layout import Layout
 from .._tensor_files import TensorFiles
 from .._token_voicer import TokenVoicer, load_token_voicer
@@ -71,12 +72,16 @@ def _words(model: "MiniCPMo", request: _Request, text: str, generator: torch.Gen
 def _speak(
     model: "MiniCPMo", request: _Request, piece: Piece, who: Speaker, generator: torch.Generator
 ) -> Iterator[Chunk]:
-    stream = SpeechTokenStream(model._decoder, *model._mode(request), request.sampler, generator, chunk_size=1)
+    recorder = request.options.get("recorder")
+    stream = SpeechTokenStream(model._decoder, *model._mode(request), request.sampler, generator, 1, recorder)
     written: list[int] = []
 
     def tokens() -> Iterator[int]:
         for ids, states, stop_reason in _words(model, request, piece.text, generator):
             written.extend(ids[0].tolist())
+            if request.journal:
+                markers = [Row("prompt", "<text ends>")] * (stop_reason is not None) + [Row("prompt", "<speak>")]
+                request.journal.expect(named("text", ids[0].tolist(), model._encode_text.spell) + markers)
             for drawn, _ in stream.speak(model._decoder.condition(ids, states), stop_reason is not None):
                 yield from drawn[0].tolist()
         if stop_reason == "limit" or stream.cut_short:
@@ -106,7 +111,7 @@ def _pieces(request: _Request, script: Script) -> tuple[list[Piece], Iterator[Pi
 class MiniCPMo(TokenModel):
     """The voice of a MiniCPM-o 4.5 checkpoint. Get one from `ttsbook.load`."""
 
-    _options = ("attention", "window", "answer", "max_new_tokens", "repetition_penalty", "cfg", "steps")
+    _options = ("attention", "window", "answer", "max_new_tokens", "repetition_penalty", "cfg", "steps", "recorder")
     _sampler = PRESETS["minicpmo-speech"]
     _load_voicer = staticmethod(_load_voicer)
 

@@ -15,13 +15,14 @@ from torch import Tensor
 
 from .._hardware import room_for
 from .._hub import Checkpoint
+from .._journal import Kind, Row
 from .._layout import Layout
 from .._tensor_files import TensorFiles
 from .._text import visible
 from .._tokenizer import read_qwen2_tokenizer
 from ..audio import resample
 from ._qwen3_codec import Qwen3Codec, codec_layout
-from ._qwen3_network import Cursor, Qwen3Network, lay_out
+from ._qwen3_network import Cursor, Qwen3Network, Tracks, lay_out
 from ._qwen3_speaker import SpeakerEncoder
 from ..sampling import PRESETS, Sampler
 from ..speech import _Request
@@ -95,11 +96,23 @@ def _plan(model: "Qwen3TTS", request: _Request, script: Script) -> Plan:
             raise ValueError(
                 f"the prompt has {len(tracks.sound)} rows, more than the model can read; shorten the voice"
             )
+        if request.journal:
+            request.journal.expect(_row_names(model, tracks, len(encode(piece.text))))
         return Cursor.start(model._network, tracks)
 
     first, *_ = [*(speaker_of(piece, cast, default) for piece in known), default]
     code_sampler = replace(model._code_sampler, **request.sampling)
     return Plan(pieces, prompt, code_sampler, talker["max_position_embeddings"], 0, first.codes)
+
+# %% ../../nbs/10_qwen3/4_qwen3.ipynb #7eb4c679
+def _row_names(model: "Qwen3TTS", tracks: Tracks, spoken: int) -> list[Row]:
+    controls = {token: f"<{name[:-9]}>" for name, token in model._config.items() if name.endswith("_token_id")}
+    end, rows = tracks.text.index(model._config["tts_eos_token_id"]), []
+    for place, token in enumerate(tracks.text):
+        heard = place < len(tracks.sound) and isinstance(tracks.sound[place], Tensor)
+        kind: Kind = "text" if end - spoken <= place < end else "voice" if heard else "prompt"
+        rows.append(Row(kind, "" if kind == "voice" else controls.get(token) or model._encode_text.spell(token)))
+    return rows
 
 # %% ../../nbs/10_qwen3/4_qwen3.ipynb #69cac8cc
 def _untrained(config: Mapping[str, Any]) -> tuple[Qwen3Network, SpeakerEncoder | None, Layout]:

@@ -8,7 +8,7 @@ __all__ = ['Tiny']
 # %% ../../nbs/06_tiny/4_tiny.ipynb #72588383
 import re
 import unicodedata
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from importlib.resources import files
@@ -22,14 +22,18 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .._checkpoint import read_config, read_weights
+from .._journal import named
 from .._linear import tune, use_int8
+from .._markup import without_markup
+from .._reading import read_aloud
 from .._text import clean, cut_to_fit, has_words, turns
 from ..audio import log_mel
 from ..codec import _HOP, _SAMPLE_RATE, _STACK, Codec, _one_hop_early
 from ..conv import Tails
 from ..dual_ar import Decoder, generate
 from ._tiny_network import END, Cursor, Network
-from ._tiny_phonemes import phonemize, symbol_ids
+from ._tiny_phonemes import SYMBOLS, phonemize, symbol_ids
+from ._tiny_times import lengths, word_times
 from ..sampling import Sampler
 from ..speech import _SILENCE, Chunk, TextToSpeech, _checked_codes, _Request, _Sound, _Sounder
 from ..streaming._arriving import Phrase, phrases
@@ -59,7 +63,9 @@ def _voice_number(voice: object, voices: list[str]) -> int:
 
 
 def _check_english(text: str) -> None:
-    foreign = {c for c in set(text) if c.isalpha() and "LATIN" not in unicodedata.name(c, "")}
+    foreign = {
+        c for c in set(text) if c.isalpha() and "LATIN" not in unicodedata.name(unicodedata.normalize("NFKD", c)[0], "")
+    }
     if foreign and 2 * sum(c in foreign for c in text) > sum(c.isalpha() for c in text):
         raise ValueError("the tiny model speaks only English, and this text is mostly in another script")
 
@@ -69,7 +75,7 @@ _MOST_LETTERS, _MOST_SYMBOLS = 140, 150
 
 def _spoken_parts(phrase: str) -> list[str]:
     sounds, words = phonemize(phrase)[1:-1], phrase.split()
-    if len(sounds) <= _MOST_SYMBOLS or len(words) == 1:
+    if len(sounds) <= _MOST_SYMBOLS or len(words) <= 1:
         return list(cut_to_fit(sounds, _MOST_SYMBOLS))
     middle = range(max(len(words) // 4, 1), len(words) - len(words) // 4)
     cut = min(middle, key=lambda at: (words[at - 1][-1] not in ",;:", abs(2 * at - len(words))))
@@ -86,7 +92,7 @@ _Piece = tuple[int, list[int], str]  # a voice, its symbols, and the phrase that
 def _pieces(tagged: Iterable[Phrase], voice: int, voices: list[str]) -> Iterator[_Piece]:
     for tag, phrase, goes_on in tagged:
         if has_words(phrase):
-            for part in _spoken_parts(_left_open(phrase) if goes_on else phrase):
+            for part in _spoken_parts(read_aloud(_left_open(phrase) if goes_on else phrase)):
                 yield voice if tag is None else _voice_number(tag, voices), symbol_ids(f"^{_left_open(part)}$"), phrase
 
 # %% ../../nbs/06_tiny/4_tiny.ipynb #58171e48
@@ -95,7 +101,7 @@ def _whole_pieces(text: str, voice: int, voices: list[str]) -> Iterator[_Piece]:
     for tag, _ in tagged:
         _voice_number(tag, voices)
     _check_english("".join(words for _, words in tagged))
-    pieces = _pieces(phrases([text], _MOST_LETTERS), voice, voices)
+    pieces = _pieces(phrases(without_markup([text]), _MOST_LETTERS), voice, voices)
     if (first := next(pieces, None)) is None:
         raise ValueError(NOTHING_TO_SAY)
     return chain([first], pieces)
@@ -103,7 +109,7 @@ def _whole_pieces(text: str, voice: int, voices: list[str]) -> Iterator[_Piece]:
 
 def _live_phrases(script: Script) -> Iterator[Phrase]:
     opening = ""
-    for phrase in phrases(script.scraps(), _MOST_LETTERS):
+    for phrase in phrases(without_markup(script.scraps()), _MOST_LETTERS):
         if len(opening) < 1000:
             _check_english(opening := opening + phrase.text)
         yield phrase
@@ -121,12 +127,16 @@ def _speaker(model: "Tiny", request: _Request, memory: Memory) -> Callable[[_Pie
         with torch.inference_mode():
             memory.start_span()
             cursor = Cursor.start(model._network, model._codec, symbols, voice)
-        budget = request.max_frames or 3 * len(symbols) + 40
+        if request.journal:
+            request.journal.expect(named("text", symbols, SYMBOLS.__getitem__))
+        budget, rhythms = request.max_frames or 3 * len(symbols) + 40, []
         for frames in generate(decoder, cursor, budget, request.chunk_frames or 20, first):
-            codes = frames.codes.to("cpu", copy=True)
-            cut_by, peak, memory.peak = "budget" if frames.stop_reason == "limit" else None, memory.peak, 0
+            codes, stop = frames.codes.to("cpu", copy=True), frames.stop_reason
+            cut_by, peak, memory.peak = "budget" if stop == "limit" else None, memory.peak, 0
+            rhythms += frames.main.tolist()
+            sounds = lengths(symbols, rhythms) if stop else ()
             yield sound(
-                Chunk(_SILENCE, model.sample_rate, codes, frames.timing, frames.stop_reason, cut_by, text, peak)
+                Chunk(_SILENCE, model.sample_rate, codes, frames.timing, stop, cut_by, text, peak, _sounds=sounds)
             )
 
     return speak
@@ -202,6 +212,7 @@ class Tiny(TextToSpeech):
             main_sampler=sampler,
             code_sampler=sampler,
             generator=torch.Generator(self.device).manual_seed(seed),
+            journal=memory.journal if memory else None,
         )
 
     def _stream(self, request: _Request) -> Generator[Chunk, None, None]:
@@ -213,6 +224,14 @@ class Tiny(TextToSpeech):
         else:
             pieces = _pieces(_live_phrases(script), voice, self.voices)
         return join_pieces(script, pieces, _speaker(self, request, memory))
+
+    def _prepared(self, text: str | Iterator[str], normalize: bool | None) -> str | Iterator[str]:
+        if normalize is False:
+            raise ValueError("the tiny model cannot honour normalize=False; the published models can read raw text")
+        return text
+
+    def _word_times(self, chunks: Sequence[Chunk], words: Sequence[str]) -> list[tuple[float, float]]:
+        return word_times([sound for chunk in chunks for sound in chunk._sounds], words)
 
     def _encode(self, audio: Tensor) -> Tensor:
         audio = F.pad(audio / _HEADROOM, (0, -len(audio) % (_STACK * _HOP)))[None].to(self.device)

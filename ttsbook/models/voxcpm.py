@@ -9,7 +9,7 @@ __all__ = ['VoxCPM']
 import math
 import re
 import warnings
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, fields, replace
 from itertools import count, repeat
 from typing import NamedTuple
@@ -21,6 +21,7 @@ from torch import Tensor
 
 from .._hardware import room_for
 from .._hub import Checkpoint
+from .._journal import Row, named
 from .._tensor_files import TensorFiles
 from .._text import visible
 from .._tokenizer import Encode, read_tokenizer
@@ -36,7 +37,7 @@ from ..streaming.modes import Memory
 from ..voice import Voice
 
 # %% ../../nbs/14_voxcpm/3_voxcpm.ipynb #3c5e972e
-def _read_tokenizer(checkpoint: Checkpoint) -> Encode:
+def _read_tokenizer(checkpoint: Checkpoint) -> tuple[Encode, Callable[[int], str]]:
     (encode, _), ids = read_tokenizer(checkpoint), checkpoint.json("tokenizer.json")["model"]["vocab"]
     words = {number: piece.replace("▁", "") for piece, number in ids.items()}
     splits = {
@@ -44,7 +45,11 @@ def _read_tokenizer(checkpoint: Checkpoint) -> Encode:
         for number, word in words.items()
         if re.fullmatch("[\u4e00-\u9fff]{2,}", word) and all(part in ids for part in [word, *word])
     }
-    return lambda text: [part for token in encode(text.removeprefix(" ")) for part in splits.get(token, [token])]
+
+    def split(text: str) -> list[int]:
+        return [part for token in encode(text.removeprefix(" ")) for part in splits.get(token, [token])]
+
+    return split, encode.spell
 
 # %% ../../nbs/14_voxcpm/3_voxcpm.ipynb #ca2ae5fb
 _AUDIO_START = 101
@@ -116,7 +121,15 @@ def _take(
 
     def attempt() -> Iterator[Step]:
         memory.cache.clear()
-        return _steps(write_in_rounds(network, memory, ids, who.patches, noises, how.steps, how.cfg), how.min_len, cap)
+        if request.journal:
+            lead = len(model._encode_text(who.text.rstrip()))
+            words = named("prompt", ids[:lead], model._spell) + named("text", ids[lead:-1], model._spell)
+            request.journal.expect([*words, Row("prompt", "<audio>"), *[Row("voice")] * len(who.patches)])
+        patches = write_in_rounds(network, memory, ids, who.patches, noises, how.steps, how.cfg)
+        for step in _steps(patches, how.min_len, cap):
+            if request.journal:
+                request.journal.made(size)
+            yield step
 
     def best_attempt() -> Iterator[Step]:
         for _ in range(how.retry_badcase_max_times - 1):
@@ -169,11 +182,8 @@ class VoxCPM(PublishedModel):
     ) -> None:
         if (config := checkpoint.json("config.json")).get("dit_mean_mode"):
             raise ValueError(f"{checkpoint.source} has dit_mean_mode, which no published VoxCPM has and ttsbook lacks")
-        self.voices, self._positions, self._encode_text = (
-            [],
-            config.get("max_length", 4096),
-            _read_tokenizer(checkpoint),
-        )
+        self.voices, self._positions = [], config.get("max_length", 4096)
+        self._encode_text, self._spell = _read_tokenizer(checkpoint)
         with torch.device("meta"):
             self._network = network = VoxNetwork(config)
         set_precision(network, device, dtype, int8, torch.float32)

@@ -81,6 +81,7 @@ def _chunks(model: "DualARModel", request: _Request, plan: Plan, progress: _Prog
         generator=next(progress.generators),
         closed=request.closed,
         advance=partial(advance, memory),
+        journal=memory.journal,
     )
     first = 2 if progress.afresh and request.chunk_frames is None else None
     for frames in generate(decoder, cursor, budget, request.chunk_frames or 12, first):

@@ -10,6 +10,7 @@ import os
 import weakref
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from numbers import Real
 from typing import Any, NamedTuple, TypeVar
 
 import torch
@@ -17,7 +18,9 @@ import torch
 from .._hardware import auto_dtype
 from .._hub import Checkpoint
 from .._linear import use_int8
+from .._markup import without_markup
 from .._packing import fit
+from .._reading import read_aloud
 from .._text import has_words, turns, visible
 from ..speech import TextToSpeech, _Voicer
 from ._arriving import phrases
@@ -54,6 +57,13 @@ def speaker_of(piece: Piece, cast: Sequence[Speaker], default: Speaker) -> Speak
         raise ValueError(f"there is no speaker {piece.speaker}: this request has {len(cast)}, numbered from 0")
     return default if piece.speaker is None else cast[piece.speaker]
 
+# %% ../../nbs/09_running/4_published.ipynb #f3750ecb
+def _normalised(scraps: Iterable[str]) -> Iterator[str]:
+    before = None
+    for speaker, text, _ in phrases(without_markup(scraps), 400):
+        yield f"<|speaker:{speaker}|>" * (speaker != before) + read_aloud(text) + " "
+        before = speaker
+
 # %% ../../nbs/09_running/4_published.ipynb #26ef4f38
 def piece_generators(seed: int, device: torch.device) -> Iterator[torch.Generator]:
     seeds = torch.Generator().manual_seed(seed)
@@ -84,10 +94,17 @@ class PublishedModel(TextToSpeech):
     @abstractmethod
     def _encode_voice(self, voice: Voice) -> Any: ...
 
+    def _prepared(self, text: str | Iterator[str], normalize: bool | None) -> str | Iterator[str]:
+        if not normalize:
+            return text
+        return "".join(_normalised([text])).strip() if isinstance(text, str) else _normalised(text)
+
     def _references(self, voice: Any) -> list[Any]:
         if isinstance(voice, int) or (isinstance(voice, str) and voice.isidentifier() and not os.path.exists(voice)):
             raise ValueError(f"this checkpoint has no built-in voices, so no {voice!r}; give it a clip to imitate")
-        several = isinstance(voice, list | tuple) and not (len(voice) == 2 and isinstance(voice[1], int | float))
+        several = isinstance(voice, list | tuple) and not (
+            len(voice) == 2 and any(isinstance(part, Real) for part in voice)
+        )
         voices = [_as_voice(each) for each in (voice if several else [] if voice is None else [voice])]
         for each in voices:
             if each not in self._encodings:

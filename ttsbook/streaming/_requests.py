@@ -10,7 +10,7 @@ import os
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from ..audio import _read_samples
+from .._audio_in import read_samples
 from ..voice import Voice, _as_voice
 
 # %% ../../nbs/16_stages/2_requests.ipynb #112841e0
@@ -33,7 +33,7 @@ def _clip(value: Any) -> Any:
         raise _UnknownForm(
             f"ref_audio must be a path, (samples, rate) or a mapping of them, not {type(value).__name__}"
         )
-    return value if isinstance(value, str | os.PathLike) else _read_samples(value)
+    return value if isinstance(value, str | os.PathLike) else read_samples(value)
 
 # %% ../../nbs/16_stages/2_requests.ipynb #99c3e71e
 def _voice(request: Mapping[str, Any]) -> Voice | None:

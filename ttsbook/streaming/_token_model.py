@@ -12,7 +12,6 @@ from collections.abc import Callable, Generator, Iterator, Mapping
 from itertools import chain, repeat
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -22,7 +21,7 @@ from .._token_flow import MOST_FRAMES, Prompt
 from .._token_frontend import FrontEnd
 from .._token_voicer import load_token_voicer
 from ..sampling import _check_number
-from ..speech import Chunk, Speech, _decoded, _Request, _Sounder, _Who
+from ..speech import Chunk, Speech, _Codes, _decoded, _Request, _Sounder, _Who
 from ._pieces import Script, join_pieces
 from ._published import Piece, PublishedModel, piece_generators, speaker_of
 from ._steps import Step, Take, gather
@@ -68,7 +67,7 @@ class TokenModel(PublishedModel):
     def _encode(self, audio: Tensor) -> Tensor:
         return self._front_end.tokens(audio, self.sample_rate)[None]
 
-    def decode(self, codes: Tensor | np.ndarray, voice: _Who = None) -> Speech:
+    def decode(self, codes: _Codes, voice: _Who = None) -> Speech:
         """The speech that tokens [1, n] stand for, in `voice`, which need not be the one that they came from."""
         return _decoded(self._voicer, codes, _context(self._cast(voice, {})[0], {}))
 

@@ -9,6 +9,7 @@ __all__ = ['Memory']
 import torch
 from torch import Tensor
 
+from .._journal import Journal
 from ..sampling import _check_number
 from ..transformer import AttentionRecorder, Transformer
 from ..window import evict
@@ -39,6 +40,7 @@ class Memory:
     ) -> None:
         _check_mode(mode, window)
         self.model, self._mode, self._window, self._recorder = model, mode, window or 300, recorder
+        self.journal = recorder if isinstance(recorder, Journal) else None
         self.only_grows = mode in ("full_attention", "reindex") and recorder is None  # within a span
         self.cache = model.new_cache(capacity)  # it grows if it must
         self.peak = 0  # the most entries held at once
@@ -54,6 +56,8 @@ class Memory:
             self._reread, self._span_rows = self._span_rows, []
         if self._mode == "reindex" and self._span and (between := self.cache.length - self._sink - self._span) > 0:
             evict(self.model, self.cache, self._sink, between)
+            if self.journal:
+                self.journal.forget(self._sink, between)
         self._span = 0
 
     def read(self, rows: Tensor) -> Tensor:
@@ -65,6 +69,10 @@ class Memory:
         if self._reread:
             rows, self._reread = torch.cat([*self._reread, rows], dim=1), []
         self.cache.reserve(rows.shape[1])
+        if self.journal:
+            self.journal.reading(
+                count, self.cache.positions[: self.cache.length + rows.shape[1]], self.model.config.rope
+            )
         states = self.model(rows, self.cache, self._recorder)
         self.peak = max(self.peak, self.cache.length)
         if self._mode == "sliding_window" and self.cache.length > self._window:

@@ -19,7 +19,7 @@ from ..sampling import PRESETS, Sampler, _check_number
 from ._frame import advance
 from ._rounds import wants_rounds
 from .modes import Memory
-from ..transformer import Transformer
+from ..transformer import AttentionRecorder, Transformer
 
 # %% ../../nbs/04_windows/6_speech_tokens.ipynb #599d988b
 class SpeechTokenModel(Protocol):
@@ -62,7 +62,12 @@ def _draw_tokens(
     generator: torch.Generator | None,
 ) -> Iterator[Frames]:
     parts: dict[str, Any] = dict(
-        slow=memory.read, fast=None, fast_cache=None, codebooks=0, advance=partial(advance, memory)
+        slow=memory.read,
+        fast=None,
+        fast_cache=None,
+        codebooks=0,
+        advance=partial(advance, memory),
+        journal=memory.journal,
     )
     decoder = Decoder(**parts, end_token=end, main_sampler=sampler, code_sampler=sampler, generator=generator)
     return generate(decoder, cursor, most, 8 if wants_rounds(memory) else 1, history=history)
@@ -79,10 +84,11 @@ class SpeechTokenStream:
         sampler: Sampler = PRESETS["minicpmo-speech"],
         generator: torch.Generator | None = None,
         chunk_size: int = 25,
+        recorder: AttentionRecorder | None = None,
     ) -> None:
         _check_number("chunk_size", chunk_size, 1, whole=True)
         self._model, self._sampler, self._generator, self._chunk_size = model, sampler, generator, chunk_size
-        self.memory = Memory(model.transformer, attention, window)
+        self.memory = Memory(model.transformer, attention, window, recorder)
         self.tokens = torch.zeros(1, 0, dtype=torch.long, device=self.memory.cache.keys.device)  # the whole turn's
         self.cut_short = False  # whether any chunk of text ran into its cap
         self._sent, self._over = 0, False

@@ -104,7 +104,7 @@ def _corpus(shop: Workshop) -> None:
     if not (missing := [number for number in range(plan.shards) if not shop.shard(number).exists()]):
         return
     lines = script(wordnet_examples(plan.wordnet, held_out=True), voices * plan.shard_size, random.Random(0))
-    lines += script(wordnet_examples(plan.wordnet), 20_000, random.Random(0))
+    lines += script(wordnet_examples(plan.wordnet), max(20_000, plan.shards * plan.shard_size), random.Random(0))
     pipers = [load_piper(teacher.name, torch.get_num_threads()) for teacher in TEACHERS]
     for number in tqdm(missing, "corpus"):
         voice, share = number % voices, lines[number * plan.shard_size :][: plan.shard_size]
