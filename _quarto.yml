@@ -3,15 +3,24 @@ project:
 
 format:
   html:
-    theme: cosmo
+    theme:
+      light: cosmo
+      dark: darkly
+    respect-user-color-scheme: true
+    css: site.css
     toc: true
     html-math-method: mathml
 
+filters: [site.lua]
+
 website:
+  page-navigation: true
+  favicon: images/icon.svg
   navbar:
     search: true
   sidebar:
     style: floating
+    collapse-level: 1
     contents:
       - index.ipynb
       - section: Ground
@@ -50,7 +59,15 @@ website:
         contents: 17_speed/*.ipynb
       - section: Using and measuring
         contents: 18_front/*.ipynb
+      - section: Hearing
+        contents: 19_hearing/*.ipynb
+      - section: Seeing
+        contents: 20_seeing/*.ipynb
+      - section: Real inputs
+        contents: 21_inputs/*.ipynb
+      - section: Narration
+        contents: 22_narration/*.ipynb
       - section: To close
-        contents: 19_closing/*.ipynb
+        contents: 23_closing/*.ipynb
 
 metadata-files: [nbdev.yml]

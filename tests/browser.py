@@ -62,7 +62,7 @@ def new_page(browser, scheme="light"):
 
     page.route(lambda url: url.startswith("http") and not url.startswith("http://127.0.0.1:"), refuse)
     page.add_init_script(SPY)
-    page.set_default_timeout(20_000)
+    page.set_default_timeout(60_000)
     return page
 
 

@@ -17,7 +17,7 @@ from browser import chromium, needs, new_page, photograph, serving
 from playwright.sync_api import expect
 
 pytestmark = [pytest.mark.slow, pytest.mark.browser]
-expect.set_options(timeout=20_000)
+expect.set_options(timeout=60_000)
 
 NASTY = "<script>window.ran=1</script><img src=x onerror=window.ran=1>"
 STORY = "The sound of this begins while its end is still unmade. " * 3

@@ -32,11 +32,10 @@ _Sound = tuple[np.ndarray, int]
 
 
 def _all_of(file: Any, name: str) -> _Sound:
-    most, blocks = min(MOST_SECONDS * file.samplerate, _MOST_SAMPLES // file.channels), list[np.ndarray]()
-    while not most < file.frames < _UNKNOWN and len(blocks) * 2**16 < most + 2**16:
-        blocks.append(file.read(2**16, "float32", always_2d=True))
-        if len(blocks[-1]) < 2**16 and sum(map(len, blocks)) <= most:
-            return np.concatenate(blocks), file.samplerate
+    most = min(MOST_SECONDS * file.samplerate, _MOST_SAMPLES // file.channels)
+    # In one call: between calls the library seeks, which garbles an MP3. Memory that is never written costs nothing.
+    if not most < file.frames < _UNKNOWN and len(samples := file.read(most + 1, "float32", always_2d=True)) <= most:
+        return samples, file.samplerate
     raise ValueError(f"{name} is too long: the limit is {most // file.samplerate // 60} minutes; cut a part out of it")
 
 # %% ../nbs/21_inputs/4_audio_in.ipynb #30d42a4d

@@ -136,7 +136,7 @@ _WORD_RULES: list[_Rule] = [
     (r"\b(No|[Ff]ig|[Vv]ol|[Cc]h|pp?)\. ?(?=\d)", lambda short: _NUMBERED[short.lower()] + " "),
     (r"#(?=\d)", lambda: "number "),
     (r"\b((?i:chapter|part|book|act|scene|volume|war) )([IVXL]{2,8}\b|[VX]\b|I(?=[.:]|$))", lambda w, n: w + _roman(n)),
-    (r"\b((?=[A-Z']{4}|\S+ [A-Z']{4}|\S+ \S+ [A-Z]{2})[A-Z][A-Z']*(?:,? [A-Z][A-Z']*\b)+)", str.capitalize),
+    (r"\b((?=[A-Z']{4}|\S+ [A-Z']{4}|\S+ \S+ [A-Z]{2})[A-Z][A-Z']*(?:,?[ -][A-Z][A-Z']*\b)+)", str.capitalize),
 ]
 _DATE_RULES: list[_Rule] = [
     (rf"{_ALONE}(\d{{4}})[-/](0[1-9]|1[0-2])[-/]{_DAY}{_ENDS}", _date),

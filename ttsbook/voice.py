@@ -32,7 +32,7 @@ def _tidied(audio: np.ndarray, rate: int) -> np.ndarray:
     if loudness.max() < 1e-4:
         raise ValueError("the reference clip is silent; give a few seconds of speech")
     first, last = np.flatnonzero(loudness > loudness.max() / 100)[[0, -1]]
-    seconds = (last + 1 - first) * step / rate
+    seconds = int(last + 1 - first) * step / rate
     if not _SHORTEST <= seconds <= _LONGEST:
         fault = "short" if seconds < _SHORTEST else "long"
         raise ValueError(
