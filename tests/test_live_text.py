@@ -9,6 +9,7 @@ import pytest
 import torch
 
 from ttsbook import dual_ar
+from ttsbook._reading import read_aloud
 from ttsbook.models import tiny
 from ttsbook.streaming.modes import Memory
 
@@ -44,7 +45,8 @@ def test_words_and_numbers_reach_the_phonemiser_whole(tts, monkeypatch):
     monkeypatch.setattr(tiny, "phonemize", lambda text: read.append(text) or phonemize(text))
     chunks = list(tts.stream(iter(" ".join(words)), max_frames=1))
     fitting = [text for text in read if len(phonemize(text)) - 2 <= tiny._MOST_SYMBOLS]
-    assert len(fitting) == len(chunks) and [word.rstrip(",") for text in fitting for word in text.split()] == words
+    spelt = [part for word in words for part in read_aloud(word).split()]
+    assert len(fitting) == len(chunks) and [word.rstrip(",") for text in fitting for word in text.split()] == spelt
 
 
 def test_closing_from_another_thread_stops_at_the_next_frame(tts, monkeypatch):

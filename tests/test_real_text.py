@@ -99,6 +99,11 @@ def test_whisper_hears_those_words(tts):
         ("See No. 5 on p. 12, e.g. Fig. 3.", "see number five on page twelve for example figure three"),
         ("Mr Smith vs. Gen. Lee, etc.", "mister smith versus general lee et cetera"),
         ("CHAPTER IV. I met the BBC.", "chapter four i met the bbc"),
+        ("Henry VIII saw Rocky II.", "henry the eighth saw rocky two"),
+        ("USD 20, 5 EUR or ~$3", "twenty dollars five euros or about three dollars"),
+        ("10^3 is not 2e-5", "ten to the power of three is not two times ten to the power of minus five"),
+        ("Ring +44 20 7946 on Tues. at 9.", "ring plus four four two zero seven nine four six on tuesday at nine"),
+        ("Add 1/2 tsp. of dust, to 40 µm.", "add one half teaspoon of dust to forty micrometers"),
         ("Write to jo@mail.org", "write to jo at mail dot org"),
         ("𝐛𝐨𝐥𝐝 ﬁne 👍🏽❤️ COVID-19", "bold fine covid nineteen"),
         ("> A _very_ [good day](http://a.b/c_(d)) ~~off~~", "a very good day off"),
@@ -169,6 +174,10 @@ def test_files_and_standard_input_sound_alike_in_any_encoding(tts, encoding, tmp
     for source in (["--file", str(tmp_path / "a.txt")], ["-"]):
         assert main(["say", *source, "--seed", "0", "-o", str(tmp_path / "out.wav")]) == 0
         assert (tmp_path / "out.wav").read_bytes() == (tmp_path / "plain.wav").read_bytes()
+
+
+def test_a_terminals_colours_are_not_read_out():
+    assert read_text(io.BytesIO(b"\x1b[1;32mAll green.\x1b[0m")) == "All green."
 
 
 def test_an_argument_survives_an_ascii_locale(tts, tmp_path):

@@ -103,7 +103,9 @@ def _unpacked(source: Any) -> tuple[Any, Any]:
         if samples is not None and (rate := _first_of(source, "sample_rate sampling_rate sr")) is not None:
             return samples, rate
         if samples is not None or (source := _first_of(source, "bytes path")) is None:
-            raise ValueError("audio given as a mapping needs 'array' and 'sampling_rate', or 'bytes', or 'path'")
+            raise ValueError(
+                "audio as a mapping needs 'array' with 'sample_rate' or 'sampling_rate'; 'bytes'; or 'path'"
+            )
     if isinstance(source, bytes | bytearray | io.BufferedIOBase):
         return _decoded(bytes(source.read(MOST_BYTES) if isinstance(source, io.BufferedIOBase) else source), "the clip")
     if isinstance(source, str | os.PathLike):

@@ -42,7 +42,7 @@ _UNITS = _table(
     "mg=milligram+,g=gram+,ml=milliliter+,lbs=pound+,lb=pound+,oz=ounce+,ft=foot,mi=mile+,ms=millisecond+,"
     "sec=second+,mins=minute+,min=minute+,hrs=hour+,hr=hour+,kHz=kilohertz,MHz=megahertz,GHz=gigahertz,Hz=hertz,"
     "kB=kilobyte+,KB=kilobyte+,MB=megabyte+,GB=gigabyte+,TB=terabyte+,kW=kilowatt+,°C=degree+ Celsius,"
-    "°F=degree+ Fahrenheit,°=degree+,¢=cent+,%=percent"
+    "°F=degree+ Fahrenheit,°=degree+,¢=cent+,%=percent,μm=micrometer+,nm=nanometer+,tsp=teaspoon+,tbsp=tablespoon+"
 )
 
 
@@ -57,8 +57,9 @@ def _money(sign: str, amount: str, scale: str | None = None) -> str:
 
 
 def _measure(amount: str, unit: str) -> str:
-    name = _UNITS[unit].replace("+", "") if amount == "1" else _UNITS[unit].replace("+", "s").replace("foot", "feet")
-    return f"{_quantity(amount)} {name}"
+    single = re.fullmatch(r"1|\d+/\d+", amount)
+    name = _UNITS[unit].replace("+", "") if single else _UNITS[unit].replace("+", "s").replace("foot", "feet")
+    return f"{amount if '/' in amount else _quantity(amount)} {name}"  # a later rule reads the fraction
 
 # %% ../nbs/21_inputs/2_reading.ipynb #cb3e4097
 _MONTHS = "January February March April May June July August September October November December"
@@ -96,16 +97,20 @@ _SHORT = _table(
     "Dr=Doctor,Mr=Mister,Mrs=Missus,Ms=Miz,Prof=Professor,St=Saint,Mt=Mount,Jr=Junior,Sr=Senior,Gen=General,"
     "Capt=Captain,Sgt=Sergeant,Lt=Lieutenant,Col=Colonel,Rev=Reverend,Sen=Senator,Gov=Governor,Ave=Avenue,Rd=Road,"
     "Blvd=Boulevard,Inc=Incorporated,Ltd=Limited,Corp=Corporation,Dept=Department,vs=versus,etc=et cetera,"
-    "approx=approximately,e.g=for example,i.e=that is"
+    "approx=approximately,e.g=for example,i.e=that is,Mon=Monday,Tue=Tuesday,Tues=Tuesday,Thu=Thursday,"
+    "Thurs=Thursday,Fri=Friday"
 )
 _NUMBERED = {"no": "number", "fig": "figure", "vol": "volume", "ch": "chapter", "p": "page", "pp": "pages"}
 _SIGNS = {"&": "and", "@": "at", "+": "plus", "=": "equals", "×": "times", "÷": "divided by", "±": "plus or minus"}
 _SIGNS |= {"²": "squared", "³": "cubed", "%": "percent", "§": "section", "<": "less than", ">": "greater than"}
 
 
-def _roman(numeral: str) -> str:
+_RULERS = "Henry|Edward|Richard|George|William|Charles|James|Louis|Philip|Elizabeth|Napoleon|Paul|Pius|Leo|Benedict"
+
+
+def _roman(numeral: str, to: str = "cardinal") -> str:
     values = [{"I": 1, "V": 5, "X": 10, "L": 50}[letter] for letter in numeral]
-    return _spell(sum(-a if a < b else a for a, b in zip(values, [*values[1:], 0], strict=True)))
+    return _spell(sum(-a if a < b else a for a, b in zip(values, [*values[1:], 0], strict=True)), to)
 
 
 def _fraction(top: str, bottom: str) -> str:
@@ -136,9 +141,13 @@ _WORD_RULES: list[_Rule] = [
     (r"\b(No|[Ff]ig|[Vv]ol|[Cc]h|pp?)\. ?(?=\d)", lambda short: _NUMBERED[short.lower()] + " "),
     (r"#(?=\d)", lambda: "number "),
     (r"\b((?i:chapter|part|book|act|scene|volume|war) )([IVXL]{2,8}\b|[VX]\b|I(?=[.:]|$))", lambda w, n: w + _roman(n)),
+    (rf"\b({_RULERS}) ([IVX]{{2,6}}|V(?!\.? [A-Z]))\b", lambda name, n: f"{name} the {_roman(n, 'ordinal')}"),
+    (r"\b(?=[IVX]{2})(?!XXX\b)(X{0,3}(?:IX|IV|V?I{0,3}))(?<=[IVX])\b", _roman),
+    (r"\b(USD|GBP|EUR) ?(?=\d)|(?<=\d) ?(USD|GBP|EUR)\b", lambda a, b: {"USD": "$", "GBP": "£", "EUR": "€"}[a or b]),
     (r"\b((?=[A-Z']{4}|\S+ [A-Z']{4}|\S+ \S+ [A-Z]{2})[A-Z][A-Z']*(?:,?[ -][A-Z][A-Z']*\b)+)", str.capitalize),
 ]
 _DATE_RULES: list[_Rule] = [
+    (r"\+(\d{1,3}(?:[ -]\d{2,7}){2,5})\b", lambda phone: "plus " + ", ".join(map(_digits, re.split("[ -]", phone)))),
     (rf"{_ALONE}(\d{{4}})[-/](0[1-9]|1[0-2])[-/]{_DAY}{_ENDS}", _date),
     (rf"{_ALONE}{_DAY}[/.]{_DAY}[/.](\d{{4}}|(?<=/)\d\d){_ENDS}", _slashed_date),
     (rf"\b{_MONTH} {_DAY}{_ENDS}", lambda month, day: f"{_month(month)} {_spell(day, 'ordinal')}"),
@@ -159,12 +168,15 @@ _DATE_RULES: list[_Rule] = [
 # %% ../nbs/21_inputs/2_reading.ipynb #46ccaaa1
 _COUNTED = r" (?:people|men|women|children|feet|sheep|(?!was|has|is|as|his)[a-z]+[^\Wsu]s)\b"
 _NUMBER_RULES: list[_Rule] = [
+    (r"(?<![\w.])(\d(?:\.\d+)?)[eE]\+?(?=-?\d{1,2}\b)", lambda factor: f"{factor} times 10^"),
+    (r"(?<=\w)\^(?=-?\d)", lambda: " to the power of "),
+    (rf"~ ?(?={_SIGN.replace('(', '(?:')}?\d)", lambda: "about "),
     (rf"(?<![\w)-])[-−](?={_SIGN.replace('(', '(?:')}?\.?\d)", lambda: "minus "),
     (rf"(?<=[A-Za-z])(?={_SIGN.replace('(', '(?:')}\d)", lambda: " "),
     (r"\b([1-8])' ?(1[01]|\d)\"", lambda feet, inches: f"{feet} foot {inches}"),
     (rf"{_SIGN} ?({_NUMBER})(?:(?: (?=\w{{7}}))?((?i:thousand|[mb]illion|trillion|bn|[kmbt]))\b)?", _money),
     (rf"(?<![\d.,])({_NUMBER}) ?{_SIGN}", lambda amount, sign: _money(sign, amount)),
-    (rf"(?<![\w.,])({_NUMBER}) ?({'|'.join(_UNITS)})(?![\w'])", _measure),
+    (rf"(?<![\w.,])(\d/\d\d?|{_NUMBER}) ?({'|'.join(_UNITS)})(?![\w'])(?:\.(?= [a-z]))?", _measure),
     (r"(?<![\d,])(\d[\d,]{0,14})(?i:st|nd|rd|th)\b", lambda number: _spell(number.replace(",", ""), "ordinal")),
     (r"'?\b([12]\d\d0|[1-9]0)'?s\b", lambda decade: re.sub("y$", "ie", _spell(decade, "year")) + "s"),
     (rf"\b((?i:in|since|until|year) ){_YEAR}{_ENDS}", lambda word, year: word + _spell(year, "year")),

@@ -43,7 +43,9 @@ _BOUNDARY = re.compile(r"""(?<=[.?!])["')\]]* |(?<=[。！？])(?![。！？])["
 _NOT_AN_END = re.compile(
     r"(?<![\w.'])(?:Mr|Mrs|Ms|Dr|Prof|St|Mt|Gen|Capt|Sgt|Lt|Col|Rev|Sen|Gov|vs|e\.g|i\.e|U\.S|[A-HJ-Z])\.$"
 )
-_COUNTS = re.compile(r"\b(?:No|[Ff]ig|[Vv]ol|[Cc]h|pp?|approx|Jan|Feb|Mar|Apr|Ju[nl]|Aug|Sept?|Oct|Nov|Dec)\. [\da-z]$")
+_COUNTS = re.compile(
+    r"\b(?:No|[Ff]ig|[Vv]ol|[Cc]h|pp?|approx|A\.D|Jan|Feb|Mar|Apr|Ju[nl]|Aug|Sept?|Oct|Nov|Dec)\. [\da-z]$"
+)
 _DOUBTFUL = re.compile(r"(?:\.\w?|(?<![\w'])(?:[b-df-hj-np-tv-xz]+|etc|approx|inc|co|dept|fig|min|oz))\.$", re.I)
 
 

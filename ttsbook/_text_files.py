@@ -51,6 +51,7 @@ def read_text(source: str | os.PathLike[str] | IO[bytes] | IO[str]) -> str:
             raise ValueError(f"{name} is not text in UTF-8, UTF-16 or cp1252; save it as UTF-8") from error
     if isinstance(content, bytes) or len(content) > MOST_CHARACTERS:
         raise ValueError(f"{name} is too long: the limit is {MOST_CHARACTERS:,} characters; split it")
+    content = re.sub(r"\x1b\[[\d;?]*[A-Za-z]", "", content)  # a terminal's colours, in text piped from a program
     if re.search(r"[\0-\x06\x0e-\x19]", content):
         raise ValueError(f"{name} is not plain text, or is UTF-16 with no byte order mark; save it as UTF-8")
     if not content.strip():

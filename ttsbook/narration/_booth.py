@@ -16,6 +16,7 @@ import numpy as np
 
 from .._evaluate import word_error
 from .._listener import Listener, levels
+from .._reading import read_aloud
 from .._together import together
 from ..audio import resample
 from ._plan import Line
@@ -85,7 +86,8 @@ def _judged(booth: Booth, jobs: Sequence[Job], takes: dict[str, Take]) -> dict[s
     jobs = [job for job in jobs if job.key in takes and takes[job.key].heard is None]
     clips = [resample(booth.takes.sound(takes[job.key]), booth.tts.sample_rate, 16000) for job in jobs]
     for job, heard in zip(jobs, listener.transcribe(clips), strict=True):
-        texts = [text for text in (job.line.written, job.line.spoken) if listener.normalise(text).strip()]
+        forms = (job.line.written, job.line.spoken, read_aloud(job.line.written))  # Whisper may write any of them
+        texts = [text for text in forms if listener.normalise(text).strip()]
         error = min((word_error([text], [heard], listener.normalise) / 100 for text in texts), default=0.0)
         takes = takes | {job.key: replace(takes[job.key], heard=heard.strip(), error=error)}
     return takes
