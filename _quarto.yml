@@ -4,10 +4,9 @@ project:
 format:
   html:
     theme:
-      light: cosmo
-      dark: darkly
+      light: [cosmo, site.scss]
+      dark: [darkly, site.scss]
     respect-user-color-scheme: true
-    css: site.css
     toc: true
     html-math-method: mathml
 

@@ -12,3 +12,13 @@ function Image(image)
   image.src = within_site(image.src)
   return image
 end
+
+-- Quarto gives any page with HTML output two scripts from a CDN. Ours need neither, and must work with no network.
+function Meta(meta)
+  meta["header-includes"] = meta["header-includes"] and meta["header-includes"]:filter(function(include)
+    local outside = false
+    pandoc.Blocks(include):walk({ RawBlock = function(raw) outside = outside or raw.text:find("require%.min%.js") end })
+    return not outside
+  end)
+  return meta
+end
