@@ -16,7 +16,10 @@ from playwright.sync_api import expect
 
 pytestmark = [pytest.mark.slow, pytest.mark.browser]
 ROOT = Path(__file__).parent.parent
-CHAPTERS = [path.relative_to(ROOT / "nbs").with_suffix(".html") for path in sorted(ROOT.glob("nbs/[0-9]*/*.ipynb"))]
+# nbdev drops the number from a page's name.
+CHAPTERS = [
+    Path(path.parent.name, path.stem.partition("_")[2] + ".html") for path in sorted(ROOT.glob("nbs/[0-9]*/*.ipynb"))
+]
 
 
 @pytest.fixture(scope="module")
