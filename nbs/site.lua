@@ -4,6 +4,8 @@ local function within_site(path)
 end
 
 function Link(link)
+  -- nbdev links each definition to its source, which leads nowhere until the repository has an address.
+  if link.target:match("^[./]*blob/") then return {} end
   link.target = within_site(link.target)
   return link
 end

@@ -77,7 +77,7 @@ def test_search_finds_a_chapter(site, reader):
     assert not any(
         "showStored" in entry["text"]
         for entry in json.loads((site / "search.json").read_text(encoding="utf-8"))
-        if "1_view" not in entry["href"]
+        if "hearing/view" not in entry["href"]
     )
     page = new_page(reader[0])
     page.goto(reader[1])
