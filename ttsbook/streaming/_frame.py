@@ -7,7 +7,7 @@ __all__ = ['FrameStep', 'advance']
 
 # %% ../../nbs/17_speed/7_frame.ipynb #86eac423
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import torch
@@ -34,7 +34,8 @@ class _Job:
 
 
 def _tensors(cursor: Any, text_length: int = 0) -> dict[str, Tensor]:
-    tensors = {name: value for name, value in vars(cursor).items() if isinstance(value, Tensor) and name != "rows"}
+    values = {field.name: getattr(cursor, field.name) for field in fields(cursor)}  # torch 2.11 cannot compile vars()
+    tensors = {name: value for name, value in values.items() if isinstance(value, Tensor) and name != "rows"}
     if (text := tensors.pop("text", None)) is not None and text_length:
         tensors["text"] = torch.cat([text, text[:, -1:].expand(-1, text_length - text.shape[1], -1)], dim=1)
     return tensors
