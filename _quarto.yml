@@ -8,12 +8,16 @@ format:
       dark: [darkly, site.scss]
     respect-user-color-scheme: true
     toc: true
+    code-overflow: wrap
+    grid:
+      body-width: 1000px
     html-math-method: mathml
 
 filters: [site.lua]
 
 website:
   page-navigation: true
+  bread-crumbs: false
   favicon: images/icon.svg
   navbar:
     search: true
