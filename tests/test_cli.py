@@ -63,7 +63,7 @@ def test_speaking_needs_no_network_and_no_training_package(tmp_path):
     assert soundfile.info(tmp_path / "hello.wav").duration > 0.3
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_long_runs_in_miniature(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     Path("text.txt").write_text(

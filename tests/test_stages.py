@@ -163,7 +163,7 @@ def test_packets_round_trip_or_are_refused():
             unpack_latents(packet)
 
 
-@pytest.mark.parametrize("count", [100, pytest.param(10_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [100, pytest.param(10_000, marks=pytest.mark.long)])
 def test_abandoned_streams_leave_nothing(vox, count):
     generator, decoder = vox
     generator([]), decoder([])

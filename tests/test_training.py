@@ -48,7 +48,7 @@ def test_a_missing_wordnet_says_what_to_install(tmp_path, capsys):
     assert "wordnet-base" in capsys.readouterr().err
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_whole_recipe_with_piper(tmp_path):
     lines = [f"crate number {n} stood beside the old green door{'?' * (n % 2)}" for n in range(600)]
     (tmp_path / "data.noun").write_text("\n".join(f'a gloss; "{line}"' for line in lines))
@@ -58,7 +58,7 @@ def test_the_whole_recipe_with_piper(tmp_path):
     assert ttsbook.load(tmp_path / "run" / "model").voices == ["ljspeech", "john"]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_whisper_understands_both_voices(capsys):
     assert main(["evaluate", "--lines", "10"]) == 0
     rows = re.findall(r"\| (\w+) +\| ([\d.]+)% +\| [\d.]+% +\| ([\d.]+)", capsys.readouterr().out)
