@@ -67,7 +67,7 @@ def kills(text: Path, work: Path) -> None:
     while True:
         process = start(text, work / "broken.mp3")
         try:
-            process.wait(rng.uniform(0.05, 0.3) * seconds)
+            process.wait(rng.uniform(0.05, 0.2 + 0.02 * count) * seconds)  # ever longer, so that a run can finish
             break
         except subprocess.TimeoutExpired:
             process.kill()

@@ -166,6 +166,7 @@ def test_killed_again_and_again_it_ends_with_the_same_file(tmp_path):
         process.kill(), process.wait()
     subprocess.run([*command, "b.mp3"], cwd=tmp_path, check=True)
     assert (tmp_path / "a.mp3").read_bytes() == (tmp_path / "b.mp3").read_bytes()
+    assert not any(tmp_path.glob(".*.part"))
 
 
 @pytest.mark.slow

@@ -19,7 +19,7 @@ from tqdm.auto import tqdm
 
 from .._audio_in import read_samples
 from .._audio_out import check_audio_path, write_blocks
-from .._files import write_whole
+from .._files import remove_drafts, write_whole
 from .._listener import Listener
 from .._text import has_words
 from .._text_files import read_text
@@ -181,6 +181,7 @@ def narrate(
         tts.stream("A test.", who, 0, **settings).close()
     with open_takes(Path(folder or Path(output).with_suffix(".narration"))) as takes:
         made = _make_missing(Booth(tts, takes, settings, respell), jobs, retake, check, progress)
+        remove_drafts(output)
         write_blocks(output, _joined(takes, jobs, tts.sample_rate, sentences := list[Sentence]()), tts.sample_rate)
         if subtitles is not None:
             cues = (s.words or [] if word_times else [(s.start, s.end, s.text)] for s in sentences)
