@@ -32,7 +32,7 @@ def test_it_runs_on_the_bundled_model(tmp_path, monkeypatch):
     assert "passed" in printed and "irst audio" in "".join(output.text for output in notebook.cells[-1].outputs)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_its_cloning_branch_runs_on_a_miniature(tmp_path, monkeypatch):
     notebook, folder = nbformat.read(NOTEBOOK, 4), write_miniature("qwen3", tmp_path)
     notebook.cells = [cell for cell in notebook.cells if not cell.source.startswith("!")]

@@ -125,7 +125,7 @@ def assert_sound(audio, key, tolerance):
     assert np.linalg.norm(audio - expected) <= CASE["tolerances"]["relative_l2"][tolerance] * np.linalg.norm(expected)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_say_and_stream(model, torchaudio, monkeypatch):
     case = CASE["lm"]["zero_shot"]
     request = {"text": case["text"], "voice": voice(case["prompt_text"]), "temperature": 0}

@@ -69,7 +69,7 @@ def test_what_cannot_be_said_is_refused(tts, text, expected):
         tts.stream(text)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_whisper_hears_those_words(tts):
     spoken = [case for case in CASES if len(case["expect"].get("says", "x" * 999)) < 300]
     clips = [resample(tts.say(case["text"], "john", seed=0).audio, tts.sample_rate, 16000) for case in spoken]
