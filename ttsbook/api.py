@@ -23,7 +23,8 @@ from .engine.request import list_in_words
 from .engine.text_to_speech import TextToSpeech
 from .loading.hub import Checkpoint
 from .models.registry import FAMILIES, Family, listed_models
-from .speed.linear import tune
+from .speed.int16 import use_int16
+from .speed.tuning import tune
 
 # %% ../nbs/internals/api.ipynb #758ce13a
 _DTYPES = {"auto": None, "float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
@@ -140,6 +141,10 @@ def load_model(
             tts.audio_decoder = None
         elif tts.audio_decoder is None:
             tts.audio_decoder = family.model_class.load_decoder(checkpoint, chosen_device)
+
+    if quantize == "int8" and chosen_device.type == "cpu":
+        for part in getattr(tts.audio_decoder, "costly_parts", ()):
+            use_int16(part)
 
     tts.name = os.fspath(model)
     tts.origin = (checkpoint.source, str(precision), quantize)

@@ -6,7 +6,6 @@
 __all__ = ['Tails', 'with_history', 'Conv', 'Upsample', 'ConvNeXt']
 
 # %% ../nbs/book/09-streaming-decoder.ipynb #1d514c89
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import cast
 
@@ -67,7 +66,7 @@ class Conv(nn.Conv1d):
         super().__init__(inputs, outputs, kernel, stride, padding, dilation, groups, bias)
         self.causal = causal
         self.history = history
-        self._start_padding = "replicate" if repeat_edge else "constant"
+        self.start_padding = "replicate" if repeat_edge else "constant"
 
     def forward(self, x: Tensor, tails: Tails | None = None) -> Tensor:
         """Convolve the next chunk of a stream or, with no `tails`, a whole signal."""
@@ -77,7 +76,7 @@ class Conv(nn.Conv1d):
             return super().forward(x)
 
         stride = self.stride[0]
-        x = with_history(self, x, tails, self.history, stride, self._start_padding)
+        x = with_history(self, x, tails, self.history, stride, self.start_padding)
         if x.shape[-1] < self.history + stride:  # too little for one output; it waits in the tail
             return x.new_zeros(len(x), self.out_channels, 0)
         return super().forward(x)
@@ -91,7 +90,6 @@ class Upsample(nn.ConvTranspose1d):
             raise ValueError(f"a kernel of {kernel} cannot have a stride of {stride}")
         super().__init__(inputs, outputs, kernel, stride)
         self.history = (kernel - 1) // stride  # how many earlier inputs reach into each stride of output
-        self.product: Callable[[Tensor, Tensor], Tensor] = F.linear  # a backend may put a faster one here
 
     def forward(self, x: Tensor, tails: Tails | None = None) -> Tensor:  # type: ignore[override]
         """Upsample the next chunk of a stream or, with no `tails`, a whole signal."""
@@ -102,7 +100,7 @@ class Upsample(nn.ConvTranspose1d):
         x = with_history(self, x, tails, self.history)
 
         # One matrix product gives every stamp. For short input that is several times quicker than conv_transpose1d.
-        stamps = self.product(x.mT, self.weight.flatten(1).T)
+        stamps = x.mT @ self.weight.flatten(1)
         stamps = stamps.unflatten(-1, (self.out_channels, -1))
         stamps = stamps.transpose(1, 2)  # [batch, outputs, history + steps, kernel]
         padding = -stamps.shape[-1] % stride

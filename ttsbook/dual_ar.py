@@ -89,6 +89,7 @@ class Decoder:
 
     closed: threading.Event = field(default_factory=threading.Event)  # any thread may set it, to stop the loop
     advance: "Callable[[Decoder, Walk, int, int], None] | None" = None  # a faster stand-in for `draw_frame`
+    draw_codes: Callable[[Draft], Tensor] | None = None  # and one for its first step alone
     journal: Journal | None = None  # takes the notes for a trace
     logits_processor: LogitsProcessor | None = None  # the caller's own change to the logits
     first_codebook: int = 0  # the row of `Speech.codes` that the fast transformer draws first
@@ -159,7 +160,10 @@ def draw_frame(decoder: Decoder, walk: Walk) -> None:
         codes = walk.codes.new_zeros(1, 0)
     else:
         draft = walk.cursor.open_frame(walk.state, walk.main)
-        codes = fill_frame(decoder.fast, decoder.fast_cache, draft, decoder.codebooks, pick, fast_attention)
+        if decoder.draw_codes is None:
+            codes = fill_frame(decoder.fast, decoder.fast_cache, draft, decoder.codebooks, pick, fast_attention)
+        else:
+            codes = decoder.draw_codes(draft)
     if decoder.journal is not None:
         decoder.journal.record_frames(1, fast_attention)
 
@@ -272,7 +276,7 @@ class Frames:
 def clock_ms(device: torch.device) -> float:
     """The time in milliseconds, once `device` has finished its work."""
     if device.type == "cuda":
-        torch.cuda.synchronize(device)
+        torch.cuda.current_stream(device).synchronize()  # not the whole device, on which a thread may be capturing
     return time.perf_counter() * 1000
 
 # %% ../nbs/internals/dual_ar.ipynb #59940b05

@@ -203,8 +203,24 @@ def _numbers(sampler: Sampler) -> _Numbers:
     )
 
 
-def steps_in_use(samplers: Sequence[Sampler]) -> tuple[str, ...]:
-    """The steps that any of `samplers` needs, in their order. The rest are skipped."""
+_FEW = 64  # a top-k of up to this many needs no sort of the whole vocabulary
+
+
+def _top_few(logits: Tensor, k: Tensor, keep_ties: bool) -> Tensor:
+    """`top_k`, for a column `k` [rows, 1] of at most `_FEW`."""
+    count = min(_FEW, logits.shape[-1])
+    best = logits.topk(count)
+    if keep_ties:
+        worst_kept = best.values.gather(-1, k.clamp_max(count).long() - 1)
+        return logits.masked_fill(logits < worst_kept, -math.inf)
+    kept = best.values.masked_fill(torch.arange(count, device=logits.device) >= k, -math.inf)
+    return torch.full_like(logits, -math.inf).scatter(-1, best.indices, kept)
+
+
+def steps_in_use(samplers: Sequence[Sampler], any_numbers: bool = False) -> tuple[str, ...]:
+    """The steps that any of `samplers` needs, in their order, or with `any_numbers`, that any of their form might."""
+    if any_numbers:
+        return tuple(step for step in samplers[0].order if step != "min_p" or samplers[0].min_p > 0)
     in_use = {
         "penalty": any(sampler.repetition_penalty != 1 for sampler in samplers),
         "temperature": True,
@@ -212,7 +228,8 @@ def steps_in_use(samplers: Sequence[Sampler]) -> tuple[str, ...]:
         "top_p": any(sampler.top_p < 1 for sampler in samplers),
         "min_p": any(sampler.min_p > 0 for sampler in samplers),
     }
-    return tuple(step for step in samplers[0].order if in_use[step])
+    names = {"top_k": "top_few"} if all(_numbers(sampler).top_k <= _FEW for sampler in samplers) else {}
+    return tuple(names.get(step, step) for step in samplers[0].order if in_use[step])
 
 # %% ../nbs/internals/sampling.ipynb #cbbf714a
 GREEDY_NOISE = 0.5
@@ -221,9 +238,11 @@ GREEDY_NOISE = 0.5
 class SamplerBatch:
     """Samplers of one form, one for each row. With no `device`, it is a single sampler that serves every row."""
 
-    def __init__(self, samplers: Sequence[Sampler], device: torch.device | None = None) -> None:
+    def __init__(
+        self, samplers: Sequence[Sampler], device: torch.device | None = None, any_numbers: bool = False
+    ) -> None:
         self._form = samplers[0]
-        self._steps = steps_in_use(samplers)
+        self._steps = steps_in_use(samplers, any_numbers)
         self._samplers = list(samplers)
         self._is_batch = device is not None
 
@@ -235,7 +254,7 @@ class SamplerBatch:
 
         self._second: SamplerBatch | None = None
         if self._form.redraw is not None:
-            self._second = SamplerBatch([redraw_sampler(sampler) for sampler in samplers], device)
+            self._second = SamplerBatch([redraw_sampler(sampler) for sampler in samplers], device, any_numbers)
 
     def _number_table(self) -> Tensor:
         """[numbers, rows, 1]"""
@@ -280,7 +299,9 @@ class SamplerBatch:
                 logits = penalize_repeats(logits, history, numbers.penalty, form.penalty_window, form.penalty_counts)
             elif step == "temperature":
                 logits = logits / numbers.temperature
-            elif step == "top_k":
+            elif step == "top_few" and self._is_batch:
+                logits = _top_few(logits, numbers.top_k, form.top_k_keeps_ties)
+            elif step in ("top_k", "top_few"):
                 logits = top_k(logits, numbers.top_k, form.top_k_keeps_ties)
             elif step == "top_p":
                 logits = top_p(logits, numbers.top_p, form.top_p_inclusive, form.min_keep)

@@ -226,7 +226,10 @@ class Attention(nn.Module):
             mixed = F.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=is_grouped)
             mixed = mixed.transpose(1, 2)
         else:
-            mixed = F.scaled_dot_product_attention(q, k, v, mask, enable_gqa=is_grouped)
+            if is_grouped and q.is_cuda:  # with both a mask and `enable_gqa`, most GPUs take a slow kernel
+                k = k.repeat_interleave(config.heads // config.kv_heads, dim=1)
+                v = v.repeat_interleave(config.heads // config.kv_heads, dim=1)
+            mixed = F.scaled_dot_product_attention(q, k, v, mask, enable_gqa=k.shape[1] != config.heads)
             mixed = mixed.transpose(1, 2)
         return self.out(mixed.reshape(batch, length, -1))
 
@@ -248,7 +251,7 @@ class Layer(nn.Module):
             self.attention_scale = nn.Parameter(torch.ones(config.width))
             self.mlp_scale = nn.Parameter(torch.ones(config.width))
 
-    def _activate(self, hidden: Tensor) -> Tensor:
+    def activate(self, hidden: Tensor) -> Tensor:
         if self.config.mlp == "swiglu":
             gate, values = hidden.chunk(2, dim=-1)
             return F.silu(gate) * values
@@ -263,7 +266,7 @@ class Layer(nn.Module):
         x = x + change
 
         hidden = self.up(self.mlp_norm(x))
-        change = self.down(self._activate(hidden))
+        change = self.down(self.activate(hidden))
         if self.config.layer_scale:
             change = change * self.mlp_scale
         return x + change

@@ -4,10 +4,10 @@
 
 # %% auto #0
 __all__ = ['NO_SAMPLES', 'FLOW_STEPS', 'DecodeStep', 'EncodeStep', 'DecoderContext', 'AudioEncoder', 'AudioDecoder',
-           'AudioStream', 'checked_codes', 'StepRunner', 'call_plainly']
+           'AudioStream', 'checked_codes']
 
 # %% ../../nbs/internals/decoders/base.ipynb #ce8b6ccd
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
@@ -87,16 +87,3 @@ def checked_codes(codes: Tensor | np.ndarray, codebooks: int, size: int) -> Tens
     if checked.min() < 0 or checked.max() >= size:
         raise ValueError(f"codes must be from 0 to {size - 1}, not {checked.min()} to {checked.max()}")
     return checked
-
-# %% ../../nbs/internals/decoders/base.ipynb #13204bf9
-class StepRunner(Protocol):
-    """Gives what `function(*tensors, **fixed)` gives, perhaps by a faster route."""
-
-    def __call__(
-        self, function: Callable[..., Sequence[Tensor]], *tensors: Tensor, **fixed: Hashable
-    ) -> Sequence[Tensor]: ...
-
-
-def call_plainly(function: Callable[..., Sequence[Tensor]], *tensors: Tensor, **fixed: Hashable) -> Sequence[Tensor]:
-    """The `StepRunner` that a decoder starts with."""
-    return function(*tensors, **fixed)

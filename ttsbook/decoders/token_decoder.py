@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from .base import NO_SAMPLES, DecoderContext, DecodeStep, checked_codes
 from .token_flow import MOST_FRAMES, Prompt, TokenFlow, flow_weight_map
@@ -95,6 +95,11 @@ class TokenDecoder:
         self.flow = TokenFlow(config["flow"])
         self.hift = untrained_hift(config["hift"])
         self.sample_rate = self.hift.config.sample_rate
+
+    @property
+    def costly_parts(self) -> list[nn.Module]:
+        """Those that do most of its arithmetic."""
+        return [self.flow.velocity, self.hift.stages]
 
     def check_codes(self, codes: Tensor | np.ndarray) -> Tensor:
         return checked_codes(codes, 1, self.flow.encoder.table.num_embeddings)

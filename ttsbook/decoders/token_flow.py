@@ -14,7 +14,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..conv import Conv
-from .base import FLOW_STEPS, StepRunner, call_plainly
+from .base import FLOW_STEPS
 from .token_encoder import TokenEncoder, add_encoder
 from ..flow import TimeEmbedding, cosine_times, guide, solve
 from ..loading.weight_map import WeightMap
@@ -125,7 +125,6 @@ class TokenFlow(nn.Module):
         self.noise = torch.randn(1, bands, MOST_FRAMES, generator=generator, device="cpu")
         self.cfg = config["decoder"]["cfm_params"]["content"]["inference_cfg_rate"]
         self._chunk_frames = estimator_config["static_chunk_size"]
-        self.run_step: StepRunner = call_plainly
 
     def condition(self, tokens: Tensor, prompt: Prompt, chunked: bool, more: bool) -> Tensor:
         """The condition [1, 3 * bands, frames] for the prompt's tokens followed by `tokens` [n]."""
@@ -138,10 +137,6 @@ class TokenFlow(nn.Module):
         new_frames = coarse_mel.shape[-1] - prompt.mel.shape[-1]
         known_mel = F.pad(prompt.mel[None], (0, new_frames))
         return torch.cat([coarse_mel, speaker, known_mel], dim=1)
-
-    def _velocities(self, x: Tensor, time: Tensor, chunk: int | None) -> list[Tensor]:
-        """The estimator's output in a list, as `run_step` needs it."""
-        return [self.velocity(x, time, chunk)]
 
     def forward(
         self,
@@ -165,7 +160,7 @@ class TokenFlow(nn.Module):
 
         def guided_velocity(x: Tensor, time: Tensor) -> Tensor:
             inputs = torch.cat([x.expand(batch, -1, -1), conditions], dim=1)
-            velocities = self.run_step(self._velocities, inputs, time, chunk=chunk)[0]
+            velocities = self.velocity(inputs, time, chunk)
             conditional = velocities[:1]
             unconditional = velocities[-1:]  # the same row, when there is no guidance
             return guide(conditional, unconditional, guidance_scale)

@@ -8,14 +8,14 @@ __all__ = ['CONVNEXT_NAMES', 'residual_units', 'unit_names', 'snake_rules', 'wav
 # %% ../../nbs/internals/decoders/wave_codec.ipynb #1c5c643a
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from ..conv import Conv, ConvNeXt, Tails, Upsample
-from .base import DecoderContext, DecodeStep, EncodeStep, StepRunner, call_plainly, checked_codes
+from .base import DecoderContext, DecodeStep, EncodeStep, checked_codes
 from .chain import Chain, Residual, Snake
 from ..loading.weight_map import WeightRule
 
@@ -87,8 +87,8 @@ class WaveCodec(nn.Module, ABC):
 
     def __init__(self) -> None:
         super().__init__()
-        self.run_step: StepRunner = call_plainly
-        self._stateful_layers: tuple[nn.Module, ...] = ()
+        # A faster stand-in for `decode`, which gives None where it cannot help.
+        self.backend: Callable[[WaveCodec, Tensor, Tails], Tensor | None] | None = None
 
     @abstractmethod
     def quantize(self, latent: Tensor) -> Tensor:
@@ -97,6 +97,11 @@ class WaveCodec(nn.Module, ABC):
     @abstractmethod
     def look_up(self, codes: Tensor) -> Tensor:
         """Codes to the front's input, [1, width, frames]."""
+
+    @property
+    def costly_parts(self) -> list[nn.Module]:
+        """Those of the decoder that do most of its arithmetic."""
+        return [self.back]
 
     def latent(self, audio: Tensor, tails: Tails | None = None) -> Tensor:
         """What the encoder makes of `audio` [samples], before it is quantised. It follows whatever `tails` has seen."""
@@ -113,19 +118,14 @@ class WaveCodec(nn.Module, ABC):
         if codes.numel() == 0:
             return torch.zeros(0)
 
-        blocks = []
-        for block in codes.split(16, dim=1):
-            samples, *saved = self.run_step(self._block, block, *tails.saved.values(), layers=tuple(tails.saved))
-            tails.saved = dict(zip(self._stateful_layers, saved, strict=True))
-            blocks.append(samples)
-        return torch.cat(blocks, dim=-1).flatten()
+        samples = None if self.backend is None else self.backend(self, codes, tails)
+        if samples is not None:
+            return samples
+        return torch.cat([self.decode_block(block, tails) for block in codes.split(16, dim=1)])
 
-    def _block(self, codes: Tensor, *saved: Tensor, layers: tuple[nn.Module, ...]) -> list[Tensor]:
-        """The samples and the new state of each stateful layer, from `codes` and the `saved` state of `layers`."""
-        tails = Tails(dict(zip(layers, saved, strict=True)))
-        samples = self.back(self.front(self.look_up(codes), tails), tails)
-        self._stateful_layers = tuple(tails.saved)  # the same for every stream; a graph returns only tensors
-        return [samples, *tails.saved.values()]
+    def decode_block(self, codes: Tensor, tails: Tails) -> Tensor:
+        """`decode`, in one pass."""
+        return self.back(self.front(self.look_up(codes), tails), tails).flatten()
 
     def prime(self, codes: Tensor) -> Tails:
         """The streaming state that decoding `codes` would leave."""

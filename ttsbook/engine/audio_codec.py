@@ -22,7 +22,7 @@ from ..decoders.base import AudioDecoder, AudioEncoder, AudioStream, DecoderCont
 from ..decoders.envelope import EnvelopeCodec
 from ..loading.hub import Checkpoint
 from ..speech import Chunk, Speech
-from ..speed.linear import tune
+from ..speed.tuning import tune
 from ..voice import Voice, read_codes
 
 # %% ../../nbs/internals/engine/audio_codec.ipynb #16b0c6c8

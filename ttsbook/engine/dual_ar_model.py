@@ -24,7 +24,7 @@ from .request import Request
 from .scoring import ForcedScores, forced_log_probabilities
 from .synthesis import Synthesis
 from .token_generation import TokenGeneration, dual_ar_decoder
-from ..speed.frame_step import CompiledSteps, FrameBackend, compile_steps
+from ..speed.frame_backend import CompiledSteps, FrameBackend, compile_steps
 from ..speed.prefix_cache import PrefixCache
 from ..streaming.modes import Memory
 from ..transformer import Transformer

@@ -35,7 +35,7 @@ from .token_generation import TokenGeneration
 from ..loading.hub import Checkpoint
 from ..loading.yaml_config import read_yaml
 from ..speech import Chunk, Speech
-from ..speed.graphs import use_graphs
+from ..speed.tuning import tune
 from ..text.splitting import visible
 from ..voice import Voice, as_voice
 
@@ -138,9 +138,10 @@ class FlowSpeaker(NamedTuple):
 
 
 def load_flow_decoder(checkpoint: Checkpoint, device: torch.device) -> TokenDecoder:
-    """CosyVoice 2's flow and HiFT, with the flow replayed as a graph where there can be one."""
+    """CosyVoice 2's flow and HiFT, ready for the CPU kernels."""
     decoder = load_token_decoder(checkpoint, device)
-    use_graphs(decoder.flow)
+    tune(decoder.flow)
+    tune(decoder.hift)
     return decoder
 
 

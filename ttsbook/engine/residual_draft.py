@@ -15,7 +15,7 @@ from torch import Tensor
 # %% ../../nbs/internals/engine/residual_draft.ipynb #e3211e6d
 def scoring_tables(entries: Tensor) -> tuple[Tensor, ...]:
     """A table [2 * latent, size] for each codebook of `entries` [codebooks, size, latent]."""
-    return torch.cat([entries, -entries.square() / 2], dim=-1).mT.contiguous().unbind()
+    return torch.cat([entries, -entries.square() / 2], dim=-1).mT.unbind()
 
 
 @dataclass(frozen=True)

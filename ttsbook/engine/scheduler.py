@@ -19,6 +19,7 @@ import torch
 from ..checks import check_number
 from .generation import Advance, Wait, advance_all
 from ..speech import Chunk
+from ..speed.capture import without_cudnn_attention
 
 # %% ../../nbs/internals/engine/scheduler.ipynb #ca71067c
 Run = Generator[Chunk | Advance | Wait, None, None]
@@ -118,6 +119,10 @@ class Scheduler:
 
     def step(self) -> None:
         """Take one round. If nothing at all can be done until some text comes, wait a little for it."""
+        with without_cudnn_attention:
+            self._step()
+
+    def _step(self) -> None:
         self._news.clear()
         while self._arrivals:
             self._rows.append(self._arrivals.popleft())

@@ -32,6 +32,7 @@ from .trace import Trace
 from ..loading.hub import Checkpoint
 from ..sampling import Sampler
 from ..speech import Chunk, Speech, join_chunks
+from ..speed.switches import set_plain, warming_up
 from ..voice import Voice, read_codes
 
 # %% ../../nbs/internals/engine/text_to_speech.ipynb #ca3c54e0
@@ -80,6 +81,9 @@ class Stream(Generator[Chunk, None, None]):
 Codes = Tensor | np.ndarray | str | os.PathLike[str]
 VoiceChoice = str | int | os.PathLike[str] | Voice | Sequence[Voice] | Mapping[str, float] | None
 _MAX_SAY_CHARACTERS = 200_000  # about four hours, and over a gigabyte of samples
+
+
+_WARM_UP_TEXT = "This is a short sentence."
 
 
 def decode_codes(decoder: AudioDecoder | None, codes: Codes, context: DecoderContext) -> Speech:
@@ -150,6 +154,8 @@ class TextToSpeech(ABC):
     # `ttsbook.load` fills these in.
     name = ""
     origin: tuple[Any, ...]  # where its weights came from, and how they were rounded
+
+    _backend_choice = "auto"
 
     # What a family supplies.
 
@@ -258,6 +264,29 @@ class TextToSpeech(ABC):
             own_settings = settings | {"voice": own_voice, "seed": own_seed}
             requests.append(self.request(text, own_settings, whole=True))
         return [join_chunks(chunks) for chunks in self._speak_whole(requests)]
+
+    def warmup(self, **settings: Any) -> None:
+        """Do now what would slow the first speech: wait for the CPU kernels, or capture a GPU's graphs.
+
+        It speaks a few frames, with the `settings` of `stream`. Afterwards no graph is captured in mid-speech.
+        """
+        settings = {"seed": 0, "max_frames": 4} | settings
+        with warming_up(self), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "this model has no voice")
+            for text in (_WARM_UP_TEXT, iter([_WARM_UP_TEXT])):  # some models lay out arriving text in another way
+                run_rows([self.row(text, **settings)])
+
+    @property
+    def backend(self) -> str:
+        """Set it to "plain" for ordinary PyTorch alone, with no kernels or graphs. By default it is "auto"."""
+        return self._backend_choice
+
+    @backend.setter
+    def backend(self, choice: str) -> None:
+        if choice not in ("auto", "plain"):
+            raise ValueError(f"unknown backend {choice!r}; choose from auto, plain")
+        set_plain(self, choice == "plain")
+        self._backend_choice = choice
 
     def trace(
         self, text: str, voice: VoiceChoice = None, *, most_bytes: int = TraceRecorder.most_bytes, **settings: Any

@@ -1,1 +1,1 @@
-"""Backends for one step: batches, CUDA graphs and int8."""
+"""Backends for one step: CPU kernels, batches, CUDA graphs and int8."""

@@ -100,9 +100,13 @@ class Memory:
         count = keys.shape[3]
         start = self.cache.length
         self.cache.reserve(count)
-        self.cache.claim(count)
         self.cache.keys.narrow(3, start, count).copy_(keys)
         self.cache.values.narrow(3, start, count).copy_(values)
+        self.count_written(count)
+
+    def count_written(self, count: int) -> None:
+        """Take `count` entries that a backend has written straight into the free slots."""
+        self.cache.claim(count)
         self._span_lengths[-1] += count
         self.peak = max(self.peak, self.cache.length)
 

@@ -19,7 +19,7 @@ from ..engine.generation import Advance, advance_all
 from ..engine.token_generation import TokenCursor, TokenGeneration, one_token_decoder
 from ..processors import LogitsProcessor
 from ..sampling import PRESETS, Sampler
-from ..speed.frame_step import FrameBackend
+from ..speed.frame_backend import FrameBackend
 from .modes import Memory
 from ..transformer import AttentionRecorder, Transformer
 from ..window.keep import Policy

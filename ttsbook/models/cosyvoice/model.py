@@ -33,7 +33,8 @@ from ...loading.yaml_config import read_yaml
 from .network import SPEECH, SpeechLM, TokenWriter, speak_arriving, speak_whole, whole_prompt
 from .record import CosyVoiceOptions
 from ...sampling import PRESETS, Redraw
-from ...speed.linear import set_precision, tune
+from ...speed.linear import set_precision
+from ...speed.tuning import tune
 from ...streaming.modes import Memory
 from ...text.live import finished_words
 from ...text.splitting import has_words, turns, visible

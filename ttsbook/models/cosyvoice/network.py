@@ -23,7 +23,7 @@ from ...loading.weight_map import LLAMA_NAMES, WeightMap
 from ...processors import LogitsProcessor
 from ...rope import Rope
 from ...sampling import Sampler
-from ...speed.frame_step import FrameBackend
+from ...speed.frame_backend import FrameBackend
 from ...streaming.modes import Memory
 from ...transformer import Transformer, TransformerConfig
 

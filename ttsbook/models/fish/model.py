@@ -32,8 +32,9 @@ from .network import Cursor, FishNetwork
 from .prompt import Prompt, PromptBuilder, conversation
 from .record import FishOptions
 from ...sampling import PRESETS
-from ...speed.graphs import use_graphs
-from ...speed.linear import set_precision, tune
+from ...speed.codec_graphs import use_graphs
+from ...speed.linear import set_precision
+from ...speed.tuning import tune
 from ...text.live import phrases
 from ...text.packing import SPEAKER_TAG, pack_turns
 from ...text.splitting import has_words, visible

@@ -40,7 +40,8 @@ from .prompt import MiniPrompt, make_prompt, text_symbols, transcript_symbols
 from .record import BUNDLED_FLOW, BUNDLED_MINI, MiniOptions
 from ...sampling import Redraw, Sampler
 from ...speech import Chunk, Speech
-from ...speed.linear import tune, use_int8
+from ...speed.linear import use_int8
+from ...speed.tuning import tune
 from ...streaming.modes import Memory
 from ...text.phonemes import SYMBOLS, check_english, checked_as_english
 from ...text.word_times import word_times

@@ -28,7 +28,8 @@ from ...loading.yaml_config import read_yaml
 from .network import SpeechDecoder, decoder_weight_map
 from .record import MiniCPMoOptions
 from ...sampling import PRESETS
-from ...speed.linear import set_precision, tune
+from ...speed.linear import set_precision
+from ...speed.tuning import tune
 from ...streaming.decoder import StreamDecoder
 from ...streaming.speech_tokens import SpeechTokenStream, span_cursor
 from ...streaming.text_chunks import AlignedChunk, TextWriter, aligned_chunks

@@ -29,8 +29,9 @@ from .network import Cursor, Qwen3Network, lay_out
 from .record import Qwen3Options
 from .speaker import SpeakerEncoder
 from ...sampling import PRESETS, Sampler
-from ...speed.graphs import use_graphs
-from ...speed.linear import set_precision, tune
+from ...speed.codec_graphs import use_graphs
+from ...speed.linear import set_precision
+from ...speed.tuning import tune
 from ...text.splitting import visible
 from ...voice import Voice
 

@@ -187,6 +187,8 @@ def _add_sound_track(network: Qwen3Network, text: Tensor, sound: Sequence[int | 
     embeddings = text.clone()
     control_positions = []
     control_ids = []
+    frame_positions = []
+    frames = []
     for position, item in enumerate(sound):
         if item is None:
             continue
@@ -196,10 +198,13 @@ def _add_sound_track(network: Qwen3Network, text: Tensor, sound: Sequence[int | 
         elif item.is_floating_point():  # a speaker embedding
             embeddings[position] += item
         else:
-            frame = item[None]
-            embeddings[position] += network.embed_frames(frame[:, 0], frame[:, 1:])[0]
+            frame_positions.append(position)
+            frames.append(item)
 
-    # There can be a control id for every text token, so they are embedded in one call.
+    # There can be hundreds of frames, and a control id for every text token, so each kind is embedded in one call.
+    if frames:
+        codes = torch.stack(frames)
+        embeddings[frame_positions] += network.embed_frames(codes[:, 0], codes[:, 1:])
     controls = torch.tensor(control_ids, dtype=torch.long, device=text.device)
     embeddings[control_positions] += network.mains(controls)
     return embeddings

@@ -33,13 +33,14 @@ from ...engine.token_generation import TokenGeneration, dual_ar_decoder
 from ...loading.hub import Checkpoint
 from ...loading.weights import read_config, read_weights
 from .durations import lengths
+from .fused import TinyBackend
 from .network import END, Cursor, Network
 from .record import TinyOptions
 from .search import likeliest_rhythms
 from ...sampling import Sampler
 from ...speech import Chunk
-from ...speed.frame_step import FrameBackend
-from ...speed.linear import tune, use_int8
+from ...speed.linear import use_int8
+from ...speed.tuning import tune
 from ...streaming.modes import Memory
 from ...text.live import Phrase, phrases
 from ...text.markup import without_markup
@@ -168,6 +169,7 @@ class TinySynthesis(Synthesis[TinyOptions, PhonemePiece]):
         else:
             super().__init__(request, _whole_pieces(request.text.whole, model.voices))
         self._model = model
+        self._backend = TinyBackend(model.network)
         self._generator = torch.Generator(model.device).manual_seed(request.seed)
 
     @cached_property
@@ -194,7 +196,7 @@ class TinySynthesis(Synthesis[TinyOptions, PhonemePiece]):
         max_frames = self.options.max_frames or 3 * len(piece.symbols) + 40
         self._piece = piece
         self._generation = TokenGeneration(
-            decoder, self._memory, cursor, max_frames, first_code=None, backend=FrameBackend(network)
+            decoder, self._memory, cursor, max_frames, first_code=None, backend=self._backend
         )
         return self._generation
 

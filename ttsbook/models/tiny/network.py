@@ -4,12 +4,12 @@
 
 # %% auto #0
 __all__ = ['RHYTHMS', 'END', 'SHORTEST_PAUSE', 'LONGEST_SOUND', 'CONTEXT', 'Pointer', 'TextEncoder', 'Sketcher', 'Network',
-           'Cursor']
+           'stay_penalty', 'Cursor']
 
 # %% ../../../nbs/models/tiny/network.ipynb #405ad6e4
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import torch
 import torch.nn.functional as F
@@ -220,6 +220,11 @@ _STAY_PENALTY = 0.5
 _STAY_PENALTY_PER_HOP = 0.06
 
 
+def stay_penalty(age: Any) -> Any:
+    """What is taken from the logit of the rhythm that never moves, on a symbol of this `age`."""
+    return _STAY_PENALTY + _STAY_PENALTY_PER_HOP * age
+
+
 @dataclass(frozen=True)
 class Cursor:
     """The slow transformer's place in a sentence."""
@@ -258,7 +263,7 @@ class Cursor:
 
     def logits(self, state: Tensor) -> Tensor:
         logits = self.network.main_head(state).clone()  # a hook may be keeping the head's own output
-        logits[:, 0] -= _STAY_PENALTY + _STAY_PENALTY_PER_HOP * self.age[:, -1]
+        logits[:, 0] -= stay_penalty(self.age[:, -1])
         return logits
 
     def open_frame(self, state: Tensor, main: Tensor) -> ResidualDraft:

@@ -33,8 +33,9 @@ from .network import VoxNetwork, fold_mup, network_weight_map
 from .patches import PatchGeneration, as_frames
 from .record import VoxCPMOptions
 from .vae import AudioVAE, load_vae
-from ...speed.graphs import use_graphs
-from ...speed.linear import set_precision, tune
+from ...speed.codec_graphs import use_graphs
+from ...speed.linear import set_precision
+from ...speed.tuning import tune
 from ...text.splitting import visible
 from ...voice import Voice
 

@@ -13,6 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ...cache import KVCache
 from ...dual_ar import StopReason
 from ...engine.generation import ROUND, Advance, Generation, Interrupted
 from ...flow import sway_times
@@ -51,7 +52,7 @@ class PatchGeneration(Generation):
         self.patches: list[Tensor] = []  # each [size, latent]
         self.patch_size = network.patch_shape[0]
 
-        self._max_patches = max_patches
+        self.max_patches = max_patches
         self._stop_reason: StopReason | None = None
         self._make_patch(ids, prompt)
 
@@ -80,7 +81,7 @@ class PatchGeneration(Generation):
             self._stop_reason = "limit"
         elif wants_to_stop and may_stop:
             self._stop_reason = "end"
-        elif len(self.patches) >= self._max_patches:
+        elif len(self.patches) >= self.max_patches:
             self._stop_reason = "limit"
 
     @property
@@ -115,7 +116,12 @@ class PatchStep(FixedStep):
         self.noise = torch.zeros_like(self.patches)
         self.cfg = self.noise.new_zeros(len(rows), 1, 1)
         self.stops = self.noise.new_zeros(len(rows), dtype=torch.bool)
-        self.buffers = [self.patches, self.stops, *self.base_cache.buffers, *self.residual_cache.buffers]
+
+    def written(self) -> list[Tensor]:
+        return [self.patches, self.stops, *self.base_cache.written(), *self.residual_cache.written()]
+
+    def forget_network(self) -> None:
+        del self.network
 
     def load(self, generations: Sequence[PatchGeneration]) -> None:
         self.base_cache.load([generation.base.cache for generation in generations])
@@ -142,12 +148,20 @@ class PatchBackend(FixedShapeBackend):
     def batch_key(self, generation: PatchGeneration) -> Hashable | None:
         return generation.options.steps if generation.base.only_grows else None
 
+    def caches(self, generation: PatchGeneration) -> list[KVCache]:
+        return [generation.base.cache, generation.residual.cache]
+
+    def steps_left(self, generation: PatchGeneration) -> int:
+        return generation.max_patches - len(generation.patches)
+
+    def make_step(self, generations: Sequence[PatchGeneration], capacity: int, variant: Any) -> PatchStep:
+        return PatchStep(generations, capacity)
+
     def run_round(self, batch: Sequence[Advance], interrupted: Interrupted) -> None:
         generations: list[Any] = [work.generation for work in batch]
         wanted_frames = max(work.frames for work in batch)
-        capacity = max(generation.base.cache.length for generation in generations) + ROUND
 
-        with self.loaded_step(PatchStep, generations, [capacity], self.batch_key(generations[0])) as step:
+        with self.loaded_step(generations) as step:
             steps = 0
             while steps < ROUND and steps * generations[0].patch_size < wanted_frames:
                 steps += 1
