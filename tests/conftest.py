@@ -8,6 +8,8 @@ import torch
 import ttsbook
 from ttsbook.engine.options import OPTIONS_BY_FAMILY
 from ttsbook.models.registry import FAMILIES
+from ttsbook.models.tiny.fused import TinyBackend
+from ttsbook.speed.compiler import wait_for_kernels
 from ttsbook.speed.fixed_step import FixedShapeBackend
 from ttsbook.speed.graphs import RECORDERS
 from ttsbook.testing.fake_graph import FakeGraph
@@ -16,6 +18,12 @@ os.environ["MPLBACKEND"] = "module://matplotlib_inline.backend_inline"
 if "PYTEST_XDIST_WORKER" in os.environ:  # the workers share the cores
     os.environ["OMP_NUM_THREADS"] = "1"
     torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def kernels():
+    """No test may start on the plain path and end on the kernels."""
+    assert wait_for_kernels() is not None
 
 
 @pytest.fixture(scope="session")
@@ -44,13 +52,19 @@ def own_registry():
 def batch_sizes(monkeypatch):
     """Fills with the number of rows in each round that a backend takes."""
     sizes = []
-    loaded_step = FixedShapeBackend.loaded_step
 
-    def counting(backend, make, generations, *rest):
-        sizes.append(len(generations))
-        return loaded_step(backend, make, generations, *rest)
+    def count_in(owner, name):
+        method = getattr(owner, name)
 
-    monkeypatch.setattr(FixedShapeBackend, "loaded_step", counting)
+        def counting(backend, generations):
+            started = method(backend, generations)
+            sizes.append(len(generations))
+            return started
+
+        monkeypatch.setattr(owner, name, counting)
+
+    count_in(FixedShapeBackend, "loaded_step")
+    count_in(TinyBackend, "_start_round")
     return sizes
 
 

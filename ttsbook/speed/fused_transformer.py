@@ -170,7 +170,7 @@ def plan_stack(plan: Plan, stack: Any, x: Tensor, table: Tensor, longest: int, c
     No cache may hold more than `longest` entries afterwards. The result is in one of the plan's buffers.
     """
     config = stack.config
-    if config.distance_scores:
+    if config.distance_scores or x.shape[1] != config.width:
         raise Unsupported
     tokens, width = x.shape
     shared = _plan_pass(plan, config, table, tokens // len(table))

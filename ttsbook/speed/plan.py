@@ -26,6 +26,7 @@ from ttsbook.speed.kernels.instructions import (
     Activate,
     Header,
     Job,
+    LookUp,
     Normalize,
     Product,
     Window,
@@ -222,6 +223,13 @@ class Plan:
         wanted = self.parts(rows * inputs * outputs, blocks * -(-outputs // 16))
         block_floats = min(rows, BLOCK_ROWS) * (BLOCK_OUTPUTS + inputs + 2 * ROW_PADDING)
         self.add(instruction, blocks * -(-wanted // blocks), BLOCK_ROWS + inputs + ROW_PADDING + block_floats)
+        return y
+
+    def look_up(self, table: Tensor, codes: Tensor, y: Tensor, subtract: bool = False) -> Tensor:
+        """The entries of `table` for `codes` [rows], which the caller knows to be within it."""
+        rows, width = y.shape
+        addresses = (self.address(y, rows * width), self.address(table, len(table) * width), self.strided(codes))
+        self.add(LookUp(*addresses, codes.stride(0), rows, width, subtract), 1)
         return y
 
     def normalize(self, x: Tensor, weight: Tensor, bias: Tensor | None, eps: float, centred: bool, y: Tensor) -> Tensor:

@@ -16,6 +16,7 @@ from torch import Tensor, nn
 
 from ...loading.weight_map import SHORT_NAMES, WeightMap, WeightRule
 from .codec import fish_rope
+from ...speed.planned_drafts import DraftTables
 from ...transformer import Transformer, TransformerConfig
 
 # %% ../../../nbs/models/fish/network.ipynb #c7959693
@@ -131,6 +132,11 @@ class Draft:
     def after(self, code: Tensor) -> "Draft":
         """The draft once `code` [batch] is drawn."""
         return Draft(self.network, self.network.fast_codes(code[:, None]))
+
+    def tables(self) -> DraftTables:
+        """The same steps as data, for a backend."""
+        count = self.network.codebooks - 1
+        return DraftTables([self.network.code_head] * count, [self.network.fast_codes] * count)
 
 
 @dataclass(frozen=True)

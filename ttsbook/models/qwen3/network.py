@@ -16,6 +16,7 @@ from torch import Tensor, nn
 
 from ...decoders.mimi import stack_config
 from ...loading.weight_map import LLAMA_NAMES, WeightMap, WeightRule
+from ...speed.planned_drafts import DraftTables
 from ...transformer import Transformer
 
 # %% ../../../nbs/models/qwen3/network.ipynb #bf1ee85b
@@ -180,6 +181,10 @@ class Draft:
         """The draft once `code` [batch] is drawn."""
         table = self.network.codes[self.codebook]
         return Draft(self.network, F.embedding(code[:, None], table), self.codebook + 1)
+
+    def tables(self) -> DraftTables:
+        """The same steps as data, for a backend."""
+        return DraftTables(list(self.network.code_heads), list(self.network.codes), self.network.to_fast)
 
 
 def _add_sound_track(network: Qwen3Network, text: Tensor, sound: Sequence[int | Tensor | None]) -> Tensor:

@@ -13,7 +13,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
 import torch
 from torch import nn
 
@@ -23,13 +22,13 @@ from ...engine.residual_draft import ResidualDraft
 from .network import END, LONGEST_SOUND, RHYTHMS, Cursor, Network, Pointer, Sketcher, stay_penalty
 from ...sampling import GREEDY_NOISE, InvalidProbabilitiesError
 from ...speed.frame_backend import FrameBackend
-from ...speed.fused_frame import KernelSamplers, ResidualFrame
 from ...speed.fused_transformer import FusedTransformer, cache_rows, expect, plan_norm, plan_stack, row_table
 from ...speed.graphs import RECORDERS
 from ...speed.kernels.instructions import GELU, CacheRow
 from ...speed.linear import matrix_of
 from ...speed.plain_path import can_capture, fingerprint
 from ...speed.plan import Matrix, Plan, Unsupported, can_plan, empty, scaled
+from ...speed.planned_drafts import KernelSamplers, ResidualFrame
 
 # %% ../../../nbs/models/tiny/fused.ipynb #197a3e12
 @functools.cache
@@ -115,7 +114,7 @@ class _Frame:
 
         # 2. The slow transformer's next input.
         for codebook in range(len(entries)):
-            self.fast.plan_subtraction(plan, self.negated_latent, codebook)
+            plan.look_up(entries[codebook], self.fast.codes[:, codebook], self.negated_latent, subtract=True)
         plan.product(self.next_hops.flatten(1), matrix_of(network.from_hops), self.rows)
         plan.product(self.negated_latent, scaled(matrix_of(network.from_latent), -1 / 8), self.rows, residual=self.rows)
 

@@ -5,8 +5,8 @@
 # %% auto #0
 __all__ = ['Floats', 'Integers', 'Bytes', 'BLOCK_ROWS', 'BLOCK_OUTPUTS', 'ROW_PADDING', 'SWIGLU', 'GELU', 'SILU', 'SNAKE',
            'TEMPERATURE', 'TOP_K', 'TOP_P', 'MIN_P', 'CLAIMED', 'FINISHED', 'ARRIVED', 'Window', 'Product', 'Depthwise',
-           'Normalize', 'Activate', 'CacheRow', 'Pass', 'Angles', 'Store', 'Attend', 'Draw', 'Aim', 'Subtract',
-           'Header', 'Job']
+           'Normalize', 'Activate', 'CacheRow', 'Pass', 'Angles', 'Store', 'Attend', 'Draw', 'Aim', 'LookUp', 'Header',
+           'Job']
 
 # %% ../../../nbs/internals/speed/kernels/instructions.ipynb #cf0fde50
 from typing import Annotated, Any, NamedTuple
@@ -173,15 +173,16 @@ class Aim(NamedTuple):
     width: int
 
 
-class Subtract(NamedTuple):
-    """Takes each row's entry of a codebook from what is `missing`."""
+class LookUp(NamedTuple):
+    """Puts each row's entry of a table in `y`, or subtracts it from what is there."""
 
-    missing: Floats
-    entries: Floats
+    y: Floats
+    table: Floats
     codes: Integers
     codes_stride: int
     rows: int
     width: int
+    subtract: int
 
 # %% ../../../nbs/internals/speed/kernels/instructions.ipynb #79264a93
 class Header(NamedTuple):

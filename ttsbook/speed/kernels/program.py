@@ -71,7 +71,7 @@ KERNELS = {
     instructions.Attend: attention.attend,
     instructions.Draw: drawing.draw,
     instructions.Aim: drawing.aim,
-    instructions.Subtract: drawing.subtract,
+    instructions.LookUp: drawing.look_up,
 }
 
 

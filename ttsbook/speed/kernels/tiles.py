@@ -51,7 +51,7 @@ def _prefetch(builder: Any, pointer: Any) -> None:
     """Ask for memory that will be read soon. An address past the end does no harm."""
     signature = ir.FunctionType(ir.VoidType(), [pointer.type, _INT32, _INT32, _INT32])
     prefetch = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
-    builder.call(prefetch, [pointer, _INT32(0), _INT32(2), _INT32(1)])  # to read, into the second cache, as data
+    builder.call(prefetch, [pointer, _INT32(0), _INT32(3), _INT32(1)])  # to read, into the nearest cache, as data
 
 # %% ../../../nbs/internals/speed/kernels/tiles.ipynb #a3592b27
 def _operand(builder: Any, pointer: Any, offset: Any, size: int) -> Any:
