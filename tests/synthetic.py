@@ -14,6 +14,8 @@ from safetensors.torch import load_file, save_file
 
 from ttsbook import dual_ar
 from ttsbook.loading.tensor_files import TensorFiles
+from ttsbook.speed import frame_backend
+from ttsbook.speed.plan import Unsupported
 
 REFERENCE = Path(__file__).parent / "reference"
 
@@ -60,6 +62,11 @@ def record_logits(monkeypatch):
         (mains if "ends" in options else codes).append(logits[0].clone())
         return sample(logits, *settings, **options)
 
+    def stepwise(decoder):
+        raise Unsupported
+
+    # The transformers and heads stay on the kernels, but each code is drawn where it can be seen.
+    monkeypatch.setattr(frame_backend, "lone_code_drawer", stepwise)
     monkeypatch.setattr(dual_ar, "sample", recording)
     return mains, codes
 

@@ -11,6 +11,7 @@ import ttsbook
 from ttsbook.audio import resample
 from ttsbook.models.mini.record import BUNDLED_MINI
 from ttsbook.testing.miniature import write_miniature
+from ttsbook.speed.int16 import use_int16
 
 CAUSAL = ["tiny", "mini", "qwen3", "fish", "voxcpm"]
 pytestmark = pytest.mark.filterwarnings("ignore:Fish Speech is under", "ignore:this model has no voice")

@@ -39,11 +39,14 @@ def assert_close(actual, key, kind):
 
 
 def check_run(tts, name, run, voice, monkeypatch):
-    (mains, codes), laid_out, lay_out = record_logits(monkeypatch), [], qwen3.lay_out
-    monkeypatch.setattr(qwen3, "lay_out", lambda *parts: laid_out.append(parts) or lay_out(*parts))
     settings = {key: run[key] for key in ("language", "max_frames", "instruct", "repetition_penalty") if key in run}
     if name in ("icl_whole", "dialect"):  # the other runs are the defaults
         settings["non_streaming_mode"] = run["non_streaming_mode"]
+    in_one_plan = tts.say(run["text"], voice, temperature=0, **settings)
+    assert torch.equal(in_one_plan.codes.T, EXPECTED[f"{name}.codes"])
+
+    (mains, codes), laid_out, lay_out = record_logits(monkeypatch), [], qwen3.lay_out
+    monkeypatch.setattr(qwen3, "lay_out", lambda *parts: laid_out.append(parts) or lay_out(*parts))
     speech = tts.say(run["text"], voice, temperature=0, chunk_frames=5, **settings)
 
     assert torch.equal(speech.codes.T, EXPECTED[f"{name}.codes"])

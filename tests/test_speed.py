@@ -1,9 +1,7 @@
 """The quick paths give what the plain ones do: graphs, batches and int8. Nothing here is timed."""
 
 import copy
-import threading
 import warnings
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -11,9 +9,10 @@ import torch
 from torch._subclasses import FakeTensorMode
 
 import ttsbook
+from ttsbook.conv import Tails
+from ttsbook.engine import scheduler
 from ttsbook.engine.scheduler import run_rows
 from ttsbook.sampling import InvalidProbabilitiesError
-from ttsbook.speed import frame_step, linear
 from ttsbook.speed.fixed_step import FixedStep
 from ttsbook.speed.graphs import RECORDERS, graph_pool
 from ttsbook.testing.miniature import load_miniature, write_miniature
@@ -58,7 +57,7 @@ def test_replayed_steps_give_the_plain_codes_and_sound(name, fake_graphs):
     made = fake_graphs()
     for (text, seed, heat), expected in zip(requests, plain, strict=True):
         assert_same(model.say(text, seed=seed, temperature=heat, chunk_frames=4, **settings(name)), expected)
-    assert len(made) >= (1 if name == "tiny" else 2)  # the frame, and the codec or the flow
+    assert len(made) >= (1 if name in ("tiny", "cosyvoice", "minicpmo") else 2)  # the frame, and a wave codec
 
 
 @pytest.mark.parametrize("replayed", [False, True], ids=["plain", "replayed"])
@@ -87,34 +86,15 @@ def test_a_batch_is_checked_before_it_starts_and_may_be_any_size(tts):
     assert torch.equal(many[0].codes, many[16].codes) and not torch.equal(many[0].codes, many[17].codes)
 
 
-def test_two_streams_never_share_a_graphs_buffers(fake_graphs, monkeypatch):
-    model, both_inside, steps = ttsbook.load(), threading.Barrier(2, timeout=60), {}
-    alone, run = [model.say(text, seed=0) for text in TEXTS[:2]], FixedStep.run
-    fake_graphs()
-
-    def meet(step):
-        if steps.setdefault(threading.get_ident(), []) == []:
-            steps[threading.get_ident()].append(step)
-            both_inside.wait()
-        run(step)
-
-    monkeypatch.setattr(FixedStep, "run", meet)
-    with ThreadPoolExecutor(2) as threads:
-        for ours, theirs in zip(threads.map(lambda text: model.say(text, seed=0), TEXTS[:2]), alone, strict=True):
-            assert_same(ours, theirs)
-    (first,), (second,) = steps.values()
-    assert not {tensor.data_ptr() for tensor in first.buffers} & {tensor.data_ptr() for tensor in second.buffers}
-
-
 def test_interleaved_streams_take_turns_on_one_graph_and_outgrow_it(fake_graphs):
-    model, long = ttsbook.load(), "It goes on. " * 9
+    model, long = ttsbook.load(), "It goes on. " * 18
     alone = [model.say(text, seed=0, attention="full_attention").codes for text in (long, TEXTS[2])]
     made, streams = fake_graphs(), [model.stream(text, seed=0, attention="full_attention") for text in (long, TEXTS[2])]
     chunks = [[next(stream)] for stream in streams]
     assert len(made) == 1
     for own, stream, expected in zip(chunks, streams, alone, strict=True):
         assert torch.equal(torch.cat([chunk.codes for chunk in [*own, *stream]], dim=1), expected)
-    assert len(made) == len(graph_pool(model.network).idle) == 2
+    assert len(made) == len(graph_pool(model.network).graphs) == 2
 
 
 @pytest.mark.parametrize("fault", ["raises", "does nothing"])
@@ -130,17 +110,23 @@ def test_a_failed_capture_warns_and_falls_back(fault, monkeypatch):
     monkeypatch.setitem(RECORDERS, "cpu", record)
     with pytest.warns(UserWarning, match="could not be captured") as complaints:
         assert_same(model.say(TEXTS[0], seed=0), expected)
-    assert len(complaints) == 1
+        assert_same(model.say(TEXTS[0], seed=0), expected)
+    assert len(complaints) == 2  # one for each variant, and neither is tried again
 
 
-def test_nan_in_one_row_reaches_only_its_caller(tts, monkeypatch):
-    load_rows = frame_step.FrameStep.load
+@pytest.mark.parametrize("backend", ["auto", "plain"])
+@pytest.mark.parametrize("name", ["tiny", "mini"])
+def test_nan_in_one_row_reaches_only_its_caller(name, backend, monkeypatch):
+    tts = ttsbook.load(name)
+    tts.backend = backend
+    advance_all = scheduler.advance_all
 
-    def poisoned(step, jobs):
-        load_rows(step, jobs)
-        step.state[1:2] = torch.nan
+    def poisoned(works, interrupted):
+        for work in works[1:2]:
+            work.generation.walk.state = work.generation.walk.state * torch.nan
+        advance_all(works, interrupted)
 
-    monkeypatch.setattr(frame_step.FrameStep, "load", poisoned)
+    monkeypatch.setattr(scheduler, "advance_all", poisoned)
     good, bad = (tts.row(text, seed=0) for text in TEXTS[:2])
     run_rows([good, bad], raise_errors=False)
     assert isinstance(bad.error, InvalidProbabilitiesError) and good.error is None
@@ -158,8 +144,10 @@ def first_step(name, monkeypatch):
         raise Found(step)
 
     monkeypatch.setattr(FixedStep, "run", stop)
+    model = load(name)
+    model.backend = "plain"
     with pytest.raises(Found) as found:
-        load(name).say_batch(TEXTS[:2], seed=7, **settings(name))
+        model.say_batch(TEXTS[:2], seed=7, **settings(name))
     return found.value.args[0]
 
 
@@ -210,10 +198,11 @@ def fake_gpu():
 
 @pytest.mark.parametrize("name", NAMES)
 def test_the_step_runs_on_a_fake_gpu(name, fake_gpu, monkeypatch):
-    step = on_fake_gpu(first_step(name, monkeypatch), fake_gpu, {})
+    step = first_step(name, monkeypatch)
+    step, written = on_fake_gpu((step, step.written()), fake_gpu, {})
     with fake_gpu, torch.no_grad():
         step.step()
-        assert {tensor.device.type for tensor in step.buffers} == {FAKE}
+        assert {tensor.device.type for tensor in written} == {FAKE}
         step.noise = torch.zeros(step.noise.shape)
         with pytest.raises(RuntimeError, match="device"):  # a tensor that is left behind would be noticed
             step.step()
@@ -226,34 +215,16 @@ def test_the_decoders_step_runs_on_a_fake_gpu(name, models, fake_gpu):
     )
     with fake_gpu, torch.no_grad():
         if name == "cosyvoice":
-            (out,) = decoder.flow._velocities(torch.zeros(2, 320, 60, device=FAKE), torch.zeros((), device=FAKE), 50)
+            out = decoder.flow.velocity(torch.zeros(2, 320, 60, device=FAKE), torch.zeros((), device=FAKE), 50)
         else:
-            _, *saved = decoder._block(codes, layers=())
-            out, *_ = decoder._block(codes, *saved, layers=decoder._stateful_layers)
+            tails = Tails()
+            decoder.decode_block(codes, tails)
+            out = decoder.decode_block(codes, tails)
     assert out.device.type == FAKE
 
 
-@pytest.mark.parametrize("kernel", list(linear._KERNELS))
-def test_every_int8_kernel_that_may_be_chosen_is_close(kernel, monkeypatch):
-    if list(linear._KERNELS).index(kernel) < list(linear._KERNELS).index(linear.kernel("cpu")):
-        pytest.skip("this processor cannot run it")
-    monkeypatch.setattr(linear, "kernel", lambda device: kernel)
-    torch.manual_seed(0)
-    plain, x = torch.nn.Sequential(torch.nn.Linear(1088, 1024)).requires_grad_(False), torch.randn(2, 3, 1088)
-    x[0, 0] *= 1000
-    linear.use_int8(rounded := copy.deepcopy(plain))
-    for rows in (x, x[1, :1]):
-        assert 0 < ((rounded(rows) - plain(rows)).norm(dim=-1) / plain(rows).norm(dim=-1)).max() < 0.03
-
-
-def test_a_kernel_that_is_missing_or_wrong_is_passed_over(monkeypatch):
-    monkeypatch.setitem(linear._KERNELS, "integers", lambda whole, scales: lambda x: x[:, :32])
-    monkeypatch.setitem(linear._KERNELS, "7-bit integers", lambda whole, scales: torch.ops.quantized.retired)
-    assert linear.kernel.__wrapped__("cpu") == "converted as read" and linear.kernel.__wrapped__("cuda") == "plain"
-
-
 @pytest.mark.parametrize("name", NAMES)
-def test_int8_rounds_every_stack_and_still_speaks(name, models, monkeypatch):
+def test_int8_rounds_every_stack_and_still_speaks(name, monkeypatch):
     model, inputs, forward = load(name, quantize="int8"), {}, Transformer.forward
 
     def stacks(tts):
@@ -264,8 +235,10 @@ def test_int8_rounds_every_stack_and_still_speaks(name, models, monkeypatch):
         return forward(stack, x, *rest, **more)
 
     monkeypatch.setattr(Transformer, "forward", noting)
-    models[name].say(TEXTS[0], seed=7, **settings(name))
-    for ours, theirs in zip(stacks(model), stacks(models[name]), strict=True):
+    unrounded = load(name)
+    unrounded.backend = "plain"
+    unrounded.say(TEXTS[0], seed=7, **settings(name))
+    for ours, theirs in zip(stacks(model), stacks(unrounded), strict=True):
         assert 0 < (ours(x := inputs[theirs].clone()) - theirs(x)).norm() < 0.05 * theirs(x).norm()
     speech = model.say(TEXTS[0], seed=7, **settings(name))
     chunks = list(model.stream(TEXTS[0], seed=7, chunk_frames=3, **settings(name)))
@@ -278,14 +251,16 @@ def test_int8_rounds_every_stack_and_still_speaks(name, models, monkeypatch):
 @pytest.mark.parametrize("name", NAMES)
 def test_on_a_gpu_graphs_give_the_plain_greedy_codes(name, tmp_path, monkeypatch):
     source = name if name == "tiny" else write_miniature(name, tmp_path)
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)  # which would hide an error in the sound
     model = ttsbook.load(source, device="cuda", dtype="float32")
+    model.warmup(**settings(name))
     options = settings(name) | {"temperature": 0}
     replays = [model.say(text, chunk_frames=4, **options) for text in TEXTS]
     batch = model.say_batch(TEXTS, **options)
     monkeypatch.delitem(RECORDERS, "cuda")
     for text, replay, batched in zip(TEXTS, replays, batch, strict=True):
-        assert_same(replay, plain := model.say(text, **options), 5e-3)
-        assert_same(batched, plain, 5e-3)
+        assert_same(replay, plain := model.say(text, **options), 5e-4)
+        assert_same(batched, plain, 5e-4)
 
 
 @pytest.mark.gpu

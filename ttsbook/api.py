@@ -10,6 +10,7 @@ __all__ = ['ModelSource', 'choose_device', 'choose_dtype', 'find_model', 'naming
 import logging
 import os
 import re
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -36,12 +37,24 @@ def choose_device(name: str | torch.device, prefers_gpu: bool = True) -> torch.d
     choices = ["auto", "cpu"]
     if gpus:
         choices += ["cuda", *gpus]
+    if torch.backends.mps.is_available():
+        choices.append("mps")
     if str(name) not in choices:
         raise ValueError(f"device {str(name)!r} is not available; choose from {', '.join(choices)}")
 
     if name != "auto":
         return torch.device(name)
     return torch.device("cuda" if gpus and prefers_gpu else "cpu")
+
+
+def _device_for(family: Family, name: str | torch.device) -> torch.device:
+    device = choose_device(name, family.prefers_gpu)
+    if device.type == "mps":
+        if not family.runs_on_mps:
+            able = list_in_words([other.name for other in FAMILIES.values() if other.runs_on_mps])
+            raise ValueError(f'{family.name} cannot use device="mps"; {able} can')
+        warnings.warn('device="mps" has never been tried; `ttsbook check` will say whether it works', stacklevel=4)
+    return device
 
 
 def choose_dtype(name: str | torch.dtype) -> torch.dtype | None:
@@ -132,7 +145,7 @@ def load_model(
     precision = choose_dtype(dtype)
     choose_device(device)  # a bad one should fail before anything is downloaded
     family, checkpoint = find_model(model)
-    chosen_device = choose_device(device, family.prefers_gpu)
+    chosen_device = _device_for(family, device)
 
     _log.debug("loading %s from %s on %s", family.name, checkpoint.source, chosen_device)
     with naming_missing_keys(checkpoint):
@@ -155,7 +168,7 @@ def load_audio_decoder(model: ModelSource, device: str | torch.device) -> AudioD
     """A model's audio decoder, and nothing else."""
     family, checkpoint = find_model(model)
     with naming_missing_keys(checkpoint):
-        return family.model_class.load_decoder(checkpoint, choose_device(device, family.prefers_gpu))
+        return family.model_class.load_decoder(checkpoint, _device_for(family, device))
 
 
 def load(
@@ -185,4 +198,4 @@ def load_codec(model: ModelSource = "mimi", *, device: str | torch.device = "aut
             tune(mimi)
             return AudioCodec(mimi, mimi, _MIMI_CODEBOOKS)
         family, _ = find_model(model)
-        return family.model_class.load_codec(checkpoint, choose_device(device, family.prefers_gpu))
+        return family.model_class.load_codec(checkpoint, _device_for(family, device))

@@ -277,6 +277,8 @@ def clock_ms(device: torch.device) -> float:
     """The time in milliseconds, once `device` has finished its work."""
     if device.type == "cuda":
         torch.cuda.current_stream(device).synchronize()  # not the whole device, on which a thread may be capturing
+    elif device.type == "mps":
+        torch.mps.synchronize()
     return time.perf_counter() * 1000
 
 # %% ../nbs/internals/dual_ar.ipynb #59940b05

@@ -23,6 +23,7 @@ from ..evaluation.check import speak_sentences, verdict
 from ..evaluation.endurance import endurance_table, endure
 from ..evaluation.perplexity import compare_windows, perplexity_rows
 from ..evaluation.quality import evaluate
+from ..evaluation.report import setup_rows
 from ..loading.files import check_writable, write_whole
 from ..text.files import read_text
 from ..text.splitting import clean
@@ -47,7 +48,7 @@ def run_check(args: argparse.Namespace) -> int:
     heard = transcriber.transcribe([take.clip for take in takes])
 
     report, passed = verdict(takes, heard, transcriber.normalise)
-    print(report)
+    print(markdown_table(["Model", tts.name], setup_rows(tts)), report, sep="\n\n")
     return 0 if passed else 1
 
 

@@ -33,7 +33,7 @@ def _add_voice_and_device_flags(parser: argparse.ArgumentParser) -> None:
     transcript.add_argument("--ref-text", help="what is said in that clip")
     transcript.add_argument("--transcribe", action="store_true", help="let Whisper write what is said in that clip")
 
-    parser.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N" + _DEFAULT)
+    parser.add_argument("--device", default="auto", help="auto, cpu, cuda, cuda:N or mps" + _DEFAULT)
     parser.add_argument("--dtype", default="auto", help="auto, float32, bfloat16 or float16" + _DEFAULT)
     parser.add_argument("--quantize", choices=["int8"], help="faster on a CPU, and smaller")
 
@@ -90,7 +90,7 @@ def _add_fish_flags(parser: argparse.ArgumentParser) -> None:
     add("--output", type=Path, help="a sound file to write as well as the codes")
     add("--output-dir", type=Path, default=Path("output"), help="where codes_<i>.npy go" + _DEFAULT)
     add("--checkpoint-path", type=Path, default=Path("checkpoints/s2-pro"), help="the model's folder" + _DEFAULT)
-    add("--device", default="auto", help="auto, cpu, cuda or cuda:N" + _DEFAULT)
+    add("--device", default="auto", help="auto, cpu, cuda, cuda:N or mps" + _DEFAULT)
 
     add("--num-samples", type=int, default=1, help="takes of the whole text" + _DEFAULT)
     add("--max-new-tokens", type=int, default=0, help="the most frames in a batch; 0 sets it from the text" + _DEFAULT)

@@ -270,7 +270,7 @@ class TextToSpeech(ABC):
 
         It speaks a few frames, with the `settings` of `stream`. Afterwards no graph is captured in mid-speech.
         """
-        settings = {"seed": 0, "max_frames": 4} | settings
+        settings |= {"seed": 0, "max_frames": 4}
         with warming_up(self), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "this model has no voice")
             for text in (_WARM_UP_TEXT, iter([_WARM_UP_TEXT])):  # some models lay out arriving text in another way

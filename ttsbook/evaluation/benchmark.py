@@ -21,6 +21,7 @@ from ..checks import check_number
 from ..dual_ar import clock_ms
 from ..engine.text_to_speech import TextToSpeech
 from .quality import read_sentences
+from .report import setup_rows
 from ..speech import Chunk
 from ..speed.linear import Int8Linear
 from ..text.tables import markdown_table
@@ -60,8 +61,8 @@ def stages_ms(engine: Engine, texts: Sequence[str], clock: Clock = time.perf_cou
 
 # %% ../../nbs/internals/evaluation/benchmark.ipynb #ffd60e93
 def _weight_bytes(layer: nn.Linear) -> int:
-    if isinstance(layer, Int8Linear):  # its weight is empty, as the kernel holds the integers
-        return layer.in_features * layer.out_features
+    if isinstance(layer, Int8Linear):
+        return layer.integers.nbytes
     return layer.weight.nbytes
 
 
@@ -73,7 +74,7 @@ def bytes_read(tts: TextToSpeech, work: Callable[[], object]) -> int:
         nonlocal total
         total += _weight_bytes(layer)
 
-    # A hook selects the plain path, so no CUDA graph can replay a step uncounted.
+    # A hook selects the plain path, so no backend can take a step uncounted.
     with ExitStack() as hooks:
         for layer in tts.network.modules():
             if isinstance(layer, nn.Linear):
@@ -137,7 +138,8 @@ def benchmark(tts: TextToSpeech, lines: int = 16, runs: int = 20, **settings: An
     def engine(text: str) -> Generator[Chunk, None, None]:
         return tts.stream(text, seed=0, **settings)
 
-    list(engine(TEN_WORDS))  # to warm up
+    tts.warmup(**settings)
+    list(engine(TEN_WORDS))
     waits = {
         "ten words": first_audio_ms(engine, TEN_WORDS, runs),
         "long text": first_audio_ms(engine, long_text, runs),
@@ -163,5 +165,4 @@ def benchmark(tts: TextToSpeech, lines: int = 16, runs: int = 20, **settings: An
     if tts.device.type == "cuda":
         rows.append(["Peak GPU memory", f"{torch.cuda.max_memory_allocated(tts.device) / 1e6:.0f} MB"])
 
-    machine = f"{tts.device}, {torch.get_num_threads()} threads, torch {torch.__version__}"
-    return markdown_table([machine, ""], rows)
+    return markdown_table(["Model", tts.name], setup_rows(tts) + rows)

@@ -9,7 +9,6 @@ __all__ = ['Take', 'speak_sentences', 'verdict']
 import statistics
 import time
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,9 +33,7 @@ class Take(NamedTuple):
 
 def speak_sentences(tts: TextToSpeech, count: int = 5, **settings: Any) -> list[Take]:
     """Stream the first `count` everyday sentences, and time them."""
-    # The first call pays for warming up and for encoding the voice, so it is not timed.
-    with closing(tts.stream("Hello.", seed=0, **settings)) as stream:
-        next(stream)
+    tts.warmup(**settings)  # which also encodes the voice
 
     takes = []
     for seed, text in enumerate(read_sentences(None, count)):

@@ -40,6 +40,7 @@ class Family:
     listings: tuple[Listing, ...] = ()
     marker_file: str | None = None  # a file by which a checkpoint with no model type is recognised
     prefers_gpu: bool = True  # for device="auto"
+    runs_on_mps: bool = False  # it needs no float64, which Apple's GPUs lack
     refusals: Mapping[str, str] = field(default_factory=dict)  # names and model types of relatives, and why not
 
     @property

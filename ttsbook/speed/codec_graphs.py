@@ -6,8 +6,6 @@
 __all__ = ['BLOCK_SIZES', 'CodecStep', 'use_graphs']
 
 # %% ../../nbs/internals/speed/codec_graphs.ipynb #44602ef3
-from functools import partial
-
 import torch
 from torch import Tensor
 
@@ -60,8 +58,10 @@ def _replayed(codec: WaveCodec, codes: Tensor, tails: Tails) -> Tensor | None:
     if not pool.is_usable(codec):
         return None
 
+    frame = codes[:, :1]
+
     def graph_for(size: int) -> CodecStep | None:
-        return pool.find((size, len(codes), codes.dtype), partial(CodecStep, codec, codes[:, :1].repeat(1, size)))
+        return pool.find((size, len(frame), frame.dtype), lambda: CodecStep(codec, frame.repeat(1, size)))
 
     if pool.warming:
         for size in BLOCK_SIZES:

@@ -25,6 +25,10 @@ TRITON_DEVICES = {"cuda"}
 def _is_right(name: str, ours: Callable[[], Tensor], expected: Tensor) -> bool:
     tolerance = 1e-3 if expected.dtype == torch.float32 else 5e-2
     try:
+        from ttsbook.speed import triton_kernels
+
+        if not triton_kernels.HAS_TRITON:
+            raise RuntimeError("Triton is not installed")
         error = (ours().float() - expected.float()).norm()
         if not error <= tolerance * expected.float().norm():
             raise RuntimeError("it gave another result than the plain path")

@@ -43,7 +43,9 @@ class FakeGraph(TorchDispatchMode):
 
     @classmethod
     def record(cls, step: Callable[[], Any], device: torch.device) -> Self:
-        """The graph of one call of `step`. It takes a `device` to match the recorder of real graphs."""
+        """The graph of a second call of `step`. It takes a `device` to match the recorder of real graphs."""
+        with cls(strict=False):  # as on a GPU, a first run makes the constants that later ones find ready
+            step()
         with cls() as graph:
             step()
         return graph

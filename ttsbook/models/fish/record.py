@@ -28,5 +28,6 @@ FAMILY = Family(
     model_type="fish_qwen3_omni",
     model="ttsbook.models.fish.model:FishSpeech",
     options=FishOptions,
+    runs_on_mps=True,
     listings=(Listing("fish-s2", "fishaudio/s2-pro", 11.0, _LICENCE, "cloned, several"),),
 )

@@ -32,6 +32,7 @@ FAMILY = Family(
     model_type="qwen3_tts",
     model="ttsbook.models.qwen3.model:Qwen3TTS",
     options=Qwen3Options,
+    runs_on_mps=True,
     listings=(
         _listing("0.6b", "0.6B-Base", 2.5, "cloned"),
         _listing("1.7b", "1.7B-Base", 4.5, "cloned"),

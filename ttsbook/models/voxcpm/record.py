@@ -35,6 +35,7 @@ FAMILY = Family(
     model_type="voxcpm",
     model="ttsbook.models.voxcpm.model:VoxCPM",
     options=VoxCPMOptions,
+    runs_on_mps=True,
     listings=(
         Listing("voxcpm-0.5b", "openbmb/VoxCPM-0.5B", 1.6, "Apache-2.0", "cloned or invented"),
         Listing("voxcpm-1.5", "openbmb/VoxCPM1.5", 2.0, "Apache-2.0", "cloned or invented"),

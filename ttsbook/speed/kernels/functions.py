@@ -68,8 +68,8 @@ def gelu(x: f32) -> f32:
 @helper
 def rank(x: f32) -> i32:
     """An integer that is larger for a larger `x`."""
-    bits = bits_of(x)
-    return i32(bits ^ ((bits >> 31) & 0x7FFFFFFF))
+    magnitude = bits_of(abs(x))
+    return i32(-magnitude if bits_of(x) < 0 else magnitude)
 
 
 @helper
@@ -78,7 +78,7 @@ def softmax_terms(x: Floats, count: int) -> f32:
     best = i32(-(2**31))
     for index in range(count):
         best = max(best, rank(x[index]))
-    largest = from_bits(rank(from_bits(best)))  # to rank twice gives the bits back
+    largest = from_bits(i32(best)) if best >= 0 else -from_bits(i32(-best))
 
     total = f32(0)
     for index in range(count):
