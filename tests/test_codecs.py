@@ -10,8 +10,8 @@ import torch
 import ttsbook
 from ttsbook.audio import resample
 from ttsbook.models.mini.record import BUNDLED_MINI
-from ttsbook.testing.miniature import write_miniature
 from ttsbook.speed.int16 import use_int16
+from ttsbook.testing.miniature import write_miniature
 
 CAUSAL = ["tiny", "mini", "qwen3", "fish", "voxcpm"]
 pytestmark = pytest.mark.filterwarnings("ignore:Fish Speech is under", "ignore:this model has no voice")
@@ -142,3 +142,11 @@ def test_mimi_on_its_published_weights_beyond_its_window(tts):
     streamed = list(codec.encode_stream(parts))
     assert torch.equal(torch.cat(streamed, dim=1), codes)
     np.testing.assert_allclose(np.concatenate(list(codec.decode_stream(streamed))), expected_audio, atol=1e-3)
+
+    # As quantize="int8" rounds a decoder, but on trained weights.
+    use_int16(codec.decoder.back)
+    rounded = codec.decode(codes).audio
+    decibels = 20 * np.log10(np.linalg.norm(expected_audio) / np.linalg.norm(rounded - expected_audio))
+    print(f"in int16, the error is {decibels:.0f} dB below the sound")
+    assert 40 < decibels < 90  # under a hundredth of the sound, and not nothing
+    assert np.array_equal(np.concatenate(list(codec.decode_stream(streamed))), rounded)

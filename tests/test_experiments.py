@@ -356,8 +356,12 @@ def test_a_kept_prefix_is_neither_stale_nor_hidden_from_a_hook():
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_a_trace_has_the_speech_of_say_and_what_made_it(models, name):
+def test_a_trace_has_the_speech_of_say_and_what_made_it(models, name, monkeypatch):
     tts, states = models[name], []
+    if name == "voxcpm":  # its latents are not rounded to codes, so they show the last bit of either path
+        traced = tts.trace(TEXTS[0], **quick(name)).speech.codes
+        torch.testing.assert_close(traced, tts.say(TEXTS[0], **quick(name)).codes, rtol=0, atol=1e-4)
+        monkeypatch.setattr(tts, "backend", "plain")
     slow = slow_transformer(tts)
     with slow.register_forward_hook(lambda _, __, output: states.append(output[0, -1])):
         trace = tts.trace(TEXTS[0], **quick(name))

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 
-from ttsbook import dual_ar
+from ttsbook.models.tiny import fused
 from ttsbook.models.tiny import model as tiny
 from ttsbook.streaming.modes import Memory
 from ttsbook.text.normalization import read_aloud
@@ -50,7 +50,7 @@ def test_words_and_numbers_reach_the_phonemiser_whole(tts, monkeypatch):
 
 
 def test_closing_from_another_thread_stops_at_the_next_frame(tts, monkeypatch):
-    frames, draw, asked = [], dual_ar.fill_frame, []
+    frames, draw, asked = [], fused._Round.step, []
 
     def counting(*arguments):
         frames.append(1)
@@ -59,7 +59,7 @@ def test_closing_from_another_thread_stops_at_the_next_frame(tts, monkeypatch):
             closer.join()
         return draw(*arguments)
 
-    monkeypatch.setattr(dual_ar, "fill_frame", counting)
+    monkeypatch.setattr(fused._Round, "step", counting)
     stream = tts.stream((asked.append(1) or "On and on it goes. " for _ in range(99)), chunk_frames=50)
     assert list(stream) == [] and len(frames) == 3 and len(asked) == 1
 

@@ -6,8 +6,10 @@ import threading
 import pytest
 import torch
 
+import ttsbook
 from ttsbook.engine.generation import ROUND
 from ttsbook.engine.scheduler import Scheduler, run_rows
+from ttsbook.models.tiny import fused
 from ttsbook.speed.fixed_step import FixedStep
 from ttsbook.streaming.worker import Worker
 from ttsbook.testing.miniature import load_miniature
@@ -42,16 +44,17 @@ def test_a_row_joins_and_leaves_a_running_batch_and_changes_nobodys_codes(tts, b
         assert torch.equal(codes(row.chunks), tts.say(text, seed=0).codes)
 
 
-def test_a_round_ends_at_the_next_frame_when_a_row_arrives(tts, monkeypatch):
-    scheduler, steps, run = Scheduler(), [], FixedStep.run
+@pytest.mark.parametrize(("name", "owner", "method"), [("tiny", fused._Round, "step"), ("mini", FixedStep, "run")])
+def test_a_round_ends_at_the_next_frame_when_a_row_arrives(name, owner, method, monkeypatch):
+    tts, scheduler, steps, run = ttsbook.load(name), Scheduler(), [], getattr(owner, method)
 
-    def arrive_in_the_third(step):
+    def arrive_in_the_third(*arguments):
         steps.append(1)
         if len(steps) == 3:
             scheduler.submit(tts.row("Me too."))
-        run(step)
+        return run(*arguments)
 
-    monkeypatch.setattr(FixedStep, "run", arrive_in_the_third)
+    monkeypatch.setattr(owner, method, arrive_in_the_third)
     for _ in range(2):
         scheduler.submit(tts.row(LONG, seed=0, chunk_frames=64))
     scheduler.step()

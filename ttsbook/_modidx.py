@@ -1183,6 +1183,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                    'ttsbook/loading/hardware.py'),
                                           'ttsbook.loading.hardware.free_bytes': ( 'internals/loading/hardware.html#free_bytes',
                                                                                    'ttsbook/loading/hardware.py'),
+                                          'ttsbook.loading.hardware.release_freed_memory': ( 'internals/loading/hardware.html#release_freed_memory',
+                                                                                             'ttsbook/loading/hardware.py'),
                                           'ttsbook.loading.hardware.room_for': ( 'internals/loading/hardware.html#room_for',
                                                                                  'ttsbook/loading/hardware.py')},
             'ttsbook.loading.hub': { 'ttsbook.loading.hub.Checkpoint': ('internals/loading/hub.html#checkpoint', 'ttsbook/loading/hub.py'),

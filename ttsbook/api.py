@@ -22,6 +22,7 @@ from .decoders.mimi_codec import load_mimi
 from .engine.audio_codec import AudioCodec
 from .engine.request import list_in_words
 from .engine.text_to_speech import TextToSpeech
+from .loading.hardware import release_freed_memory
 from .loading.hub import Checkpoint
 from .models.registry import FAMILIES, Family, listed_models
 from .speed.int16 import use_int16
@@ -158,6 +159,7 @@ def load_model(
     if quantize == "int8" and chosen_device.type == "cpu":
         for part in getattr(tts.audio_decoder, "costly_parts", ()):
             use_int16(part)
+    release_freed_memory()
 
     tts.name = os.fspath(model)
     tts.origin = (checkpoint.source, str(precision), quantize)

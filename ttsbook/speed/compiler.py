@@ -66,7 +66,10 @@ class Kernels:
         self._engine.finalize_object()
         self._addresses: dict[type, int] = {}
 
-        give_way = ctypes.windll.kernel32.SwitchToThread if sys.platform == "win32" else ctypes.CDLL(None).sched_yield
+        if sys.platform == "win32":
+            give_way = ctypes.windll.kernel32.SwitchToThread
+        else:
+            give_way = ctypes.CDLL(None).sched_yield
         self.give_way = ctypes.cast(give_way, ctypes.c_void_p).value or 0
 
     def address(self, kind: type) -> int:

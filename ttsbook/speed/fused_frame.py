@@ -32,7 +32,8 @@ class FusedCodes:
 
     def __init__(self, decoders: Sequence[Decoder]) -> None:
         first = decoders[0]
-        self._model: Any = first.fast
+        assert first.fast is not None
+        self._model = first.fast
         self._count = first.codebooks
         self._samplers = KernelSamplers([decoder.code_sampler for decoder in decoders])
         self._fast = PlannedStack(self._model)

@@ -157,7 +157,7 @@ class Plan:
 
     def add(self, instruction: Any, parts: int, scratch: int = 0) -> None:
         """Append an instruction, whose kernel needs so many floats of `scratch` memory."""
-        kind = type(instruction)
+        kind: Any = type(instruction)
         layout = _layout(kind)
         first, *rest = instruction
         fields = (*first, *rest) if isinstance(first, tuple) else instruction  # only the first is ever nested

@@ -38,8 +38,8 @@ def set_plain(tts: Any, plain: bool) -> None:
     """Turn every kernel and graph of a model off, or on again."""
     for module in accelerated_modules(tts):
         module.plain = plain
-    for module in _graph_owners(tts):
-        graph_pool(module).plain = plain
+    for owner in _graph_owners(tts):
+        graph_pool(owner).plain = plain
 
 
 def graph_count(tts: Any) -> int:

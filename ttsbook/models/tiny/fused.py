@@ -195,10 +195,12 @@ class _Round:
 
         mains = frame.main.tolist()
         codes = frame.fast.codes.tolist()
-        failures = (frame.main_samplers.failures + frame.code_samplers.failures).tolist()
+        code_failures = frame.code_samplers.failures.tolist()
+        main_failures = frame.main_samplers.failures.tolist()
         for row, stream in running:
-            if failures[row]:
-                batch[row].error = InvalidProbabilitiesError("NaN or infinite probabilities in a frame")
+            if code_failures[row] or main_failures[row]:
+                site = "fast" if code_failures[row] else "slow"
+                batch[row].error = InvalidProbabilitiesError(f"NaN or infinite probabilities in the {site} step")
                 stream.frames_left = 0
                 continue
             stream.mains.append(mains[row])

@@ -22,11 +22,11 @@ def _keep_best(logits: Floats, costs: Floats, count: int, budget: f32, inclusive
     boundary = 2**31 - 1
     spent = f32(0)
     while boundary - low > 1:
-        middle = i32((low + boundary) >> 1)
+        middle = (low + boundary) >> 1
         above = f32(0)
         for token in range(count):
             cost = costs[token]
-            above += cost if rank(logits[token]) > middle else f32(0)
+            above += cost if rank(logits[token]) > i32(middle) else f32(0)
         if above < budget or above == 0:
             boundary = middle
             spent = above
