@@ -222,7 +222,9 @@ class Plan:
         blocks = -(-rows // BLOCK_ROWS)
         wanted = self.parts(rows * inputs * outputs, blocks * -(-outputs // 16))
         block_floats = min(rows, BLOCK_ROWS) * (BLOCK_OUTPUTS + inputs + 2 * ROW_PADDING)
-        self.add(instruction, blocks * -(-wanted // blocks), BLOCK_ROWS + inputs + ROW_PADDING + block_floats)
+        self.add(
+            instruction, blocks * -(-wanted // blocks), BLOCK_ROWS + BLOCK_OUTPUTS + inputs + ROW_PADDING + block_floats
+        )
         return y
 
     def look_up(self, table: Tensor, codes: Tensor, y: Tensor, subtract: bool = False) -> Tensor:

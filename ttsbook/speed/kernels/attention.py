@@ -12,7 +12,7 @@ from typing import Any
 from .functions import f32, i32, inverse_rms, share, softmax_terms
 from .instructions import BLOCK_ROWS, ROW_PADDING, Attend, CacheRow, Floats
 from .intrinsics import as_bytes, at, bits_of, from_bits, given, helper
-from .products import block_multiplier
+from .products import Weights, block_multiplier
 from .tiles import MIX_COLUMNS, MIX_ROWS, mix_tile
 
 # %% ../../../nbs/internals/speed/kernels/attention.ipynb #86ad355a
@@ -142,7 +142,7 @@ def _attend_block(p: Attend, stream: int, kv_head: int, first: int, rows: int, s
         query = at(p.qkv, (token * (shared.heads + 2 * shared.kv_heads) + head) * size)
         for index in range(size):
             vectors[row * size + index] = query[index] * f32(1 / math.sqrt(size))
-    _multiply(as_bytes(at(cache.keys, offset)), 4, count, size, vectors, size, rows, scores, stride)
+    _multiply(Weights(as_bytes(at(cache.keys, offset)), 4, count, size, 1), vectors, size, rows, scores, stride)
 
     # 2. The softmax, over what each query may see. The rows that fill up the last tile see nothing.
     for row in range(rows + -rows % MIX_ROWS):

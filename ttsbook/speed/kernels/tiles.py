@@ -96,7 +96,11 @@ def tile_rows(size: int) -> int:
 
 def _dot_loop(builder: Any, size: int, rows: int, arguments: list[Any]) -> None:
     """The loop of `dot_tile`, for one size of weight and one number of rows."""
-    weights, weight_stride, outputs, x, x_stride, steps, sums, sums_stride, ahead, pace = arguments
+    left, right, steps, results, wants = arguments
+    weights, weight_stride, outputs = cgutils.unpack_tuple(builder, left)
+    x, x_stride = cgutils.unpack_tuple(builder, right)
+    sums, sums_stride = cgutils.unpack_tuple(builder, results)
+    ahead, pace, stream_stride = cgutils.unpack_tuple(builder, wants)
     x_size = max(size, 2)
     step_numbers = LANES if size == 4 else 2 * LANES
     sum_type = ir.VectorType(_FLOAT if size == 4 else _INT32, LANES)
@@ -112,7 +116,8 @@ def _dot_loop(builder: Any, size: int, rows: int, arguments: list[Any]) -> None:
     totals = [[_zeroed(builder, sum_type) for _ in weight_rows] for _ in x_rows]
 
     with cgutils.for_range(builder, steps) as loop:
-        wanted = builder.gep(ahead, [builder.mul(loop.index, pace)])
+        stream = builder.mul(builder.and_(loop.index, _INT64(TILE_OUTPUTS - 1)), stream_stride)
+        wanted = builder.gep(ahead, [builder.add(builder.mul(loop.index, pace), stream)])
         for line in range(0, TILE_OUTPUTS * step_numbers * size, 64):
             _prefetch(builder, builder.gep(wanted, [_INT64(line)]))
 
@@ -134,7 +139,8 @@ def _dot_loop(builder: Any, size: int, rows: int, arguments: list[Any]) -> None:
 def dot_tile(*sizes: int) -> Any:
     """An intrinsic that adds a tile's dot products to `sums`, for weights of any of these `sizes` in bytes.
 
-    Its `operands` are named in `_dot_loop`. While it works, it asks for `pace` bytes a step from `ahead` on.
+    Its `operands` are named in `_dot_loop`. While it works, it asks for the memory from `ahead` on, moving
+    `pace` bytes a step, in each of four streams by turns.
     """
 
     @primitive
