@@ -89,7 +89,11 @@ website:
           - section: engine
             contents: internals/engine/*.ipynb
           - section: speed
-            contents: internals/speed/*.ipynb
+            contents:
+              - internals/speed/*.ipynb
+              - internals/speed/kernels/*.ipynb
+          - section: server
+            contents: internals/server/*.ipynb
           - section: window
             contents: internals/window/*.ipynb
           - section: streaming

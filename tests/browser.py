@@ -43,12 +43,12 @@ def needs(program):
 
 
 @contextmanager
-def chromium():
+def chromium(*more_flags):
     path = needs("chromium")
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=FLAGS)
+        yield playwright.chromium.launch(executable_path=path, args=[*FLAGS, *more_flags])
 
 
 def new_page(browser, scheme="light"):

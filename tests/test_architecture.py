@@ -16,7 +16,7 @@ LAYERS = [
     ["dual_ar", "window", "codec", "vocoder", "decoders", "speech", "voice"],
     ["engine", "streaming", "speed"],
     ["models"],
-    ["api", "cli", "ui", "narration", "train", "evaluation", "pipeline", "stages", "testing", "__main__"],
+    ["api", "cli", "ui", "narration", "train", "evaluation", "pipeline", "stages", "server", "testing", "__main__"],
 ]
 
 # Released names that now live higher up, and that their old module hands out lazily.

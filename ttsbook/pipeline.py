@@ -63,7 +63,7 @@ def _serve(message: bytes) -> bytes:
 # %% ../nbs/internals/pipeline.ipynb #ee6c8a02
 _SHARED_ATTRIBUTES = (
     "name origin network device sample_rate frame_rate voices "
-    "options_type sampler code_sampler needs_voice always_normalizes"
+    "options_type sampler code_sampler needs_voice always_normalizes normalizes_by_default text_grows"
 )
 
 
@@ -106,8 +106,19 @@ class Pipeline(TextToSpeech):
     def start(self, request: Request[Any]) -> Synthesis[Any, Any]:
         return self._model.start(request)
 
-    def run(self, request: Request[Any]) -> Run:
-        return self._with_sound(Row(self._model.run(request), buffer=1))
+    def bare_run(self, request: Request[Any]) -> Run:
+        return self._with_sound(Row(self._model.bare_run(request), buffer=1))
+
+    @property
+    def makes_sound(self) -> bool:
+        return True
+
+    def warmup(self, **settings: Any) -> None:
+        """Warm up the model that writes the codes."""
+        self._model.warmup(**settings)
+
+    def settled_voice(self, voice: Any) -> Any:
+        return self._model.settled_voice(voice)
 
     def _with_sound(self, silent: Row) -> Run:
         key = next(self._stream_keys)
@@ -116,8 +127,10 @@ class Pipeline(TextToSpeech):
             chunk = yield from wait_for(generator_thread.submit(_next_chunk, silent).result)
             while chunk is not None:
                 ahead = generator_thread.submit(_next_chunk, silent)
-                audio = yield from wait_for(self._ask(_DecoderProcess.decode_chunk, key, chunk))
-                yield replace(chunk, audio=audio)
+                if not chunk.pause:
+                    audio = yield from wait_for(self._ask(_DecoderProcess.decode_chunk, key, chunk))
+                    chunk = replace(chunk, audio=audio)
+                yield chunk
                 chunk = yield from wait_for(ahead.result)
         finally:
             silent.closed.set()

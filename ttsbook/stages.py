@@ -246,8 +246,13 @@ class _DecoderStage(_Stage):
         payload = unwrapped(poll.request.get("payload"))
         if payload is not None:
             poll.handle.state = stream
-            parts = [stream.decode(chunk.codes, chunk.decoder_context, chunk.flush) for chunk in payload._chunks]
-            audio = np.concatenate([NO_SAMPLES, *parts])
+            parts = [NO_SAMPLES]
+            for chunk in payload._chunks:
+                if chunk.pause:
+                    parts.append(np.zeros(round(chunk.pause * self.sample_rate), np.float32))
+                else:
+                    parts.append(stream.decode(chunk.codes, chunk.decoder_context, chunk.flush))
+            audio = np.concatenate(parts)
             return replace(payload, values=torch.from_numpy(audio), _chunks=())
 
         codes = _bare_codes(poll, self._decoder)

@@ -23,6 +23,12 @@ _MODEL_HELP = "a name from `ttsbook models`, a hub id or a folder" + _DEFAULT
 _SOUND_FILE = "a .wav, .flac, .mp3 or .ogg file"
 
 
+def _add_device_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", default="auto", help="auto, cpu, cuda, cuda:N or mps" + _DEFAULT)
+    parser.add_argument("--dtype", default="auto", help="auto, float32, bfloat16 or float16" + _DEFAULT)
+    parser.add_argument("--quantize", choices=["int8"], help="faster on a CPU, and smaller")
+
+
 def _add_voice_and_device_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--voice",
@@ -33,9 +39,7 @@ def _add_voice_and_device_flags(parser: argparse.ArgumentParser) -> None:
     transcript.add_argument("--ref-text", help="what is said in that clip")
     transcript.add_argument("--transcribe", action="store_true", help="let Whisper write what is said in that clip")
 
-    parser.add_argument("--device", default="auto", help="auto, cpu, cuda, cuda:N or mps" + _DEFAULT)
-    parser.add_argument("--dtype", default="auto", help="auto, float32, bfloat16 or float16" + _DEFAULT)
-    parser.add_argument("--quantize", choices=["int8"], help="faster on a CPU, and smaller")
+    _add_device_flags(parser)
 
 
 def _add_speech_flags(parser: argparse.ArgumentParser) -> None:
@@ -81,6 +85,25 @@ def _add_narrate_flags(parser: argparse.ArgumentParser) -> None:
     _add_speech_flags(parser)
 
 # %% ../../nbs/internals/cli/parser.ipynb #d07c1343
+def _add_serve_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--model", default="tiny", help=_MODEL_HELP)
+    add("--host", default="127.0.0.1", help="the address to listen on" + _DEFAULT)
+    add("--port", type=int, default=8000, help="0 takes any that is free" + _DEFAULT)
+    add("--voices", metavar="FOLDER", help="offer its .voice files, by their names")
+    add("--api-key", metavar="KEY", help="that clients must send (default: TTSBOOK_API_KEY, or else none)")
+    add(
+        "--allow-origin",
+        action="append",
+        default=[],
+        metavar="URL",
+        help="let this site's pages call it; may be repeated",
+    )
+    add("--max-characters", type=int, default=4096, metavar="N", help="in one request" + _DEFAULT)
+    add("--max-requests", type=int, default=64, metavar="N", help="speaking or waiting at once" + _DEFAULT)
+    _add_device_flags(parser)
+
+
 def _add_fish_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--text", default="<|speaker:0|>你好，今天天气很好。", help="what to say")
@@ -205,6 +228,12 @@ COMMANDS = (
         summary="read a chapter aloud; run it again to resume",
         run="ttsbook.cli.speaking:run_narrate",
         add_flags=_add_narrate_flags,
+    ),
+    Command(
+        name="serve",
+        summary="serve speech over HTTP, as OpenAI does, and over a WebSocket",
+        run="ttsbook.cli.serving:run_serve",
+        add_flags=_add_serve_flags,
     ),
     Command(
         name="check",

@@ -113,14 +113,15 @@ def run_say(args: argparse.Namespace) -> None:
 
     # Someone may be listening to a pipe, so it gets small chunks, early. A file gets what `say` would give.
     request = tts.request(text, settings, whole=not piped)
+    sample_rate = request.options.sample_rate or tts.sample_rate
     blocks = (chunk.audio for chunk in Stream(tts, request))
     if piped:
         samples = write_pcm(sys.stdout.buffer, blocks)
-        written = f"16-bit mono samples at {tts.sample_rate} Hz"
+        written = f"16-bit mono samples at {sample_rate} Hz"
     else:
-        samples = write_blocks(args.output, blocks, tts.sample_rate)
+        samples = write_blocks(args.output, blocks, sample_rate)
         written = args.output
-    print(f"wrote {written} ({samples / tts.sample_rate:.1f} s)", file=sys.stderr)
+    print(f"wrote {written} ({samples / sample_rate:.1f} s)", file=sys.stderr)
 
 # %% ../../nbs/internals/cli/speaking.ipynb #d901bc61
 def _print_doubt(sentence: Sentence) -> None:

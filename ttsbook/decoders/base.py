@@ -30,6 +30,7 @@ class DecoderContext:
     prompt: tuple[Tensor, ...] | None = None  # a flow's reference clip: its tokens, mel and speaker embedding
     steps: int = FLOW_STEPS  # of a flow's solver
     cfg: float | None = None  # a flow's guidance; None is the checkpoint's
+    speed: float = 1.0  # for a decoder that can change it
 
 
 # Takes the next codes [codebooks, frames], and whether to hold nothing back. Gives the samples that are ready.

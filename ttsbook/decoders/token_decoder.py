@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .base import NO_SAMPLES, DecoderContext, DecodeStep, checked_codes
@@ -145,13 +146,20 @@ class _TokenStream:
             whole_chunks = (total - encoder.ahead) // encoder.chunk
             ready = whole_chunks * encoder.chunk - prompt_length
             fewest_frames = _OVERLAP_FRAMES
-        if (ready - self._voiced) * encoder.ratio < fewest_frames:
+        # At another speed the mel is stretched, as the publisher does. To count from the start stops any drift.
+        frames_per_token = encoder.ratio / self._context.speed
+        frames = round(ready * frames_per_token) - round(self._voiced * frames_per_token)
+        if flush and ready > self._voiced:
+            frames = max(frames, 1)
+        if frames < fewest_frames:
             return NO_SAMPLES
 
         tokens = self._tokens[: ready + encoder.ahead]
         more = not flush
         mel = flow(tokens, self._prompt, chunked=more, more=more, steps=self._context.steps, cfg=self._context.cfg)
         new_mel = mel[..., self._voiced * encoder.ratio :]
+        if frames != new_mel.shape[-1]:
+            new_mel = F.interpolate(new_mel, size=frames, mode="linear")
         self._voiced = ready
         return stream_chunk(self._decoder.hift, new_mel, self._overlap, flush)[0].cpu().numpy()
 

@@ -52,6 +52,13 @@ class CloningModel(TextToSpeech):
         """What `encode_voice` gave for each `Voice` that is still alive."""
         return weakref.WeakKeyDictionary()
 
+    def settled_voice(self, voice: Any) -> Any:
+        is_a_file = isinstance(voice, str | os.PathLike) and not is_a_name(voice) and os.path.isfile(voice)
+        is_built_in = isinstance(voice, str) and voice.lower() in map(str.lower, self.voices)
+        if is_a_file and not is_built_in and (self.clones_beside_voices or not self.voices):
+            return as_voice(voice)
+        return voice
+
     def encoded_voices(self, voice: Any) -> list[Any]:
         """The encoding of each clip in the `voice` setting: none, one, or one for each speaker tag."""
         if is_a_name(voice):

@@ -134,7 +134,8 @@ class FlowSpeaker(NamedTuple):
 
     def decoder_context(self, options: FlowOptions) -> DecoderContext:
         prompt = None if self.prompt is None else tuple(self.prompt)
-        return DecoderContext(prompt=prompt, steps=options.steps or DecoderContext.steps, cfg=options.cfg)
+        steps = options.steps or DecoderContext.steps
+        return DecoderContext(prompt=prompt, steps=steps, cfg=options.cfg, speed=options.speed or 1)
 
 
 def load_flow_decoder(checkpoint: Checkpoint, device: torch.device) -> TokenDecoder:
@@ -162,6 +163,7 @@ class FlowModel(CloningModel):
     """A language model of speech tokens, with CosyVoice 2's flow and HiFT. `config` is that of `cosyvoice2.yaml`."""
 
     needs_voice = True
+    text_grows = True
 
     def __init__(self, checkpoint: Checkpoint, config: Mapping[str, Any], device: torch.device) -> None:
         flow = config["flow"]

@@ -8,7 +8,7 @@ __all__ = ['NOTHING_TO_SAY', 'LONGEST_LIVE_PHRASE', 'Speaker', 'TextSource', 'Pi
 # %% ../../nbs/internals/engine/pieces.ipynb #1e6a03ed
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from ..text.live import phrases
@@ -16,6 +16,7 @@ from ..text.markup import without_markup
 from ..text.normalization import read_aloud
 from ..text.packing import fit
 from ..text.splitting import has_words, turns, visible
+from ..text.written_words import NORMALIZED_PHRASE
 
 # %% ../../nbs/internals/engine/pieces.ipynb #e2f10f5b
 NOTHING_TO_SAY = "the text is empty, or has no words to speak"
@@ -49,6 +50,7 @@ class Piece:
     text: str
     speaker: int | None = None
     goes_on: bool = False  # whether its sentence is known to carry on in the next piece
+    shares_text: bool = field(default=False, kw_only=True)  # the next piece says more of the same `text`
 
 
 def _pieces(tagged: Iterable[tuple[int | None, str]], max_bytes: int) -> Iterator[Piece]:
@@ -94,7 +96,7 @@ def speaker_of(piece: Piece, speakers: Sequence[Speaker], default: Speaker) -> S
 def normalized(fragments: Iterable[str], keep_breaks: bool = False) -> Iterator[str]:
     """The text with no markup and its numbers spelt out, a phrase at a time. Speaker tags are kept."""
     last_speaker = None
-    for phrase in phrases(without_markup(fragments), 400):
+    for phrase in phrases(without_markup(fragments), NORMALIZED_PHRASE):
         tag = "" if phrase.speaker == last_speaker else f"<|speaker:{phrase.speaker}|>"
         # A heading has no full stop, so only a blank line can keep it apart from what follows.
         ending = "\n\n" if keep_breaks and not phrase.goes_on else " "

@@ -4,22 +4,24 @@
 
 # %% auto #0
 __all__ = ['OptionsT', 'SHARED_SAMPLER_SETTINGS', 'Request', 'check_text', 'list_in_words', 'with_overrides', 'RequestDefaults',
-           'parse_request']
+           'parse_settings', 'parse_request']
 
 # %% ../../nbs/internals/engine/request.ipynb #328fde9e
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Generic, Protocol, TypeVar
+from dataclasses import dataclass, field, replace
+from typing import Any, Generic, Protocol, TypeVar, cast
 
 import torch
 
 from .options import OPTIONS_BY_FAMILY, Options, TokenOptions, option_specs
 from .pieces import TextSource, normalized
 from .recorder import TraceRecorder
+from .script import Script
 from ..processors import LogitsProcessor
 from ..sampling import Sampler
 from ..text.files import MOST_CHARACTERS
+from ..text.pauses import TEXT_WAIT
 from ..transformer import AttentionRecorder
 
 # %% ../../nbs/internals/engine/request.ipynb #90e9cf58
@@ -38,6 +40,7 @@ class Request(Generic[OptionsT]):
     logits_processor: LogitsProcessor | None
     whole: bool  # the caller waits for all of it
     closed: threading.Event  # any thread may set it, to stop the work
+    script: Script = field(default=cast(Script, None), repr=False)  # `text` is its first segment
 
     @property
     def trace(self) -> TraceRecorder | None:
@@ -132,6 +135,29 @@ class RequestDefaults(Protocol):
 _WHOLE_CHUNK_FRAMES = 64  # nobody is waiting for the first chunk, and long ones decode faster
 
 
+def parse_settings(options_type: type[Options], settings: Mapping[str, Any]) -> Options:
+    """`settings`, checked as far as they can be without the model."""
+    options = _parse_options(options_type, settings)
+    _check_objects(settings)
+    return options
+
+
+def _script(model: RequestDefaults, text: str | Iterable[str], options: Options, closed: threading.Event) -> Script:
+    checked = check_text(text)
+    if model.always_normalizes and options.normalize is False:
+        raise ValueError("this model cannot honour normalize=False; the published models can read raw text")
+
+    def prepare(segment: str | Iterator[str]) -> str | Iterator[str]:
+        if model.always_normalizes or not options.normalize:
+            return segment
+        if isinstance(segment, str):
+            return "".join(normalized([segment], keep_breaks=model.normalizes_by_default)).strip()
+        return normalized(segment, keep_breaks=model.normalizes_by_default)
+
+    text_wait = TEXT_WAIT if options.text_wait is None else options.text_wait
+    return Script(checked, prepare, closed, text_wait=text_wait, first_clause=bool(options.first_clause))
+
+
 def parse_request(
     model: RequestDefaults,
     text: str | Iterable[str],
@@ -140,8 +166,7 @@ def parse_request(
     closed: threading.Event | None = None,
 ) -> Request[Any]:
     """Check `text` and `settings`, and fill in what they leave out."""
-    options = _parse_options(model.options_type, settings)
-    _check_objects(settings)
+    options = parse_settings(model.options_type, settings)
     if whole and options.chunk_frames is None:
         options = replace(options, chunk_frames=_WHOLE_CHUNK_FRAMES)
 
@@ -152,19 +177,14 @@ def parse_request(
     if options.normalize is None and model.normalizes_by_default:
         options = replace(options, normalize=True)
 
-    text = check_text(text)
-    if model.always_normalizes:
-        if options.normalize is False:
-            raise ValueError("this model cannot honour normalize=False; the published models can read raw text")
-    elif options.normalize and isinstance(text, str):
-        text = "".join(normalized([text], keep_breaks=model.normalizes_by_default)).strip()
-    elif options.normalize:
-        text = normalized(text, keep_breaks=model.normalizes_by_default)
+    closed = closed or threading.Event()
+    script = _script(model, text, options, closed)
+    assert script.first.text is not None
 
     seed = torch.randint(2**62, ()) if options.seed is None else options.seed
-    closed = closed or threading.Event()
     return Request(
-        text=TextSource(text, closed),
+        text=script.first.text,
+        script=script,
         options=options,
         seed=int(seed),
         sampler=sampler,

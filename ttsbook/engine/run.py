@@ -7,9 +7,9 @@ __all__ = ['Speaking', 'RunLoop']
 
 # %% ../../nbs/internals/engine/run.ipynb #8f5c60f8
 import math
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from dataclasses import replace
-from functools import partial
+from itertools import chain
 from typing import Any, Protocol
 
 import torch
@@ -19,7 +19,9 @@ from ..dual_ar import Chunker, StopReason, Timing, clock_ms
 from .generation import Advance, FrameSource, Wait, wait_for
 from .guards import StallDetector, frame_budget
 from .pieces import NOTHING_TO_SAY, Piece
+from .request import Request
 from .scheduler import Run
+from .script import Segment
 from .synthesis import Synthesis
 from ..speech import Chunk
 
@@ -32,42 +34,71 @@ class Speaking(Protocol):
     device: torch.device
     audio_decoder: AudioDecoder | None
 
+    def start(self, request: Request[Any]) -> Synthesis[Any, Any]: ...
+
 
 class RunLoop:
     """One request on its way through a model."""
 
-    def __init__(self, model: Speaking, synthesis: Synthesis[Any, Any]) -> None:
+    def __init__(self, model: Speaking, request: Request[Any]) -> None:
         self._model = model
-        self._synthesis = synthesis
-        self._request = synthesis.request
+        self._request = request
+        self._synthesis = model.start(request)
+        self._pause = 0.0  # seconds of silence that are due
+
+        # A whole text's later segments are checked now, so that a mistake in any is refused at the call.
+        script = request.script
+        later: Iterable[Iterable[Piece | float]] = map(self._items_of, script.later)
+        if not script.is_live:
+            later = list(later)
+        self._items = chain([script.first.pause], self._synthesis.pieces, chain.from_iterable(later))
+
         self._audio = AudioStream(model.audio_decoder)
         self._starting = True  # whether the audio decoder must start afresh
         self._chunks_sent = 0
         self._frames_sent = 0
         self._cut_by: str | None = None  # the first limit that any piece ran into
 
+    def _items_of(self, segment: Segment) -> Iterable[Piece | float]:
+        """Its pause, and then its pieces as the model would cut them if they were a whole text."""
+        if segment.text is None:
+            return [segment.pause]
+        return chain([segment.pause], self._model.start(replace(self._request, text=segment.text)).pieces)
+
+    def _next_item(self) -> Piece | float | None:
+        """A piece, or a pause of more than no length, or None at the end."""
+        return next((item for item in self._items if item != 0), None)
+
     def run(self) -> Run:
-        """Speak every piece."""
-        next_piece = partial(next, self._synthesis.pieces, None)
-        text = self._request.text
+        """Speak every piece, with the pauses between them."""
+        script = self._request.script
+        last_chunk: Chunk | None = None
+        unsent = False  # whether `last_chunk` is being held, until it is known whether it is the final one
 
-        if text.complete:
-            piece = next_piece()
-        else:
-            piece = yield from wait_for(next_piece)
-        if piece is None:
-            raise ValueError(NOTHING_TO_SAY)
-
-        while piece is not None:
-            last_chunk = yield from self._speak(piece)
-            if text.complete:
-                piece = next_piece()
-                yield self._numbered(last_chunk, is_final=piece is None)
+        while True:
+            if script.complete:
+                item = self._next_item()
             else:
-                yield self._numbered(last_chunk, is_final=False)
-                piece = yield from wait_for(next_piece)
-                if piece is None:
-                    yield self._numbered(_empty_chunk(last_chunk), is_final=True)
+                if last_chunk is not None and unsent:
+                    yield self._numbered(last_chunk, is_final=False)
+                    unsent = False
+                item = yield from wait_for(self._next_item)
+
+            if last_chunk is not None and (unsent or item is None):
+                yield self._numbered(last_chunk if unsent else _empty_chunk(last_chunk), is_final=item is None)
+            if item is None:
+                break
+
+            if isinstance(item, Piece):
+                last_chunk = yield from self._speak(item)
+            elif last_chunk is None:
+                self._pause += item  # its chunk must wait for the first codes, to have their shape
+            else:
+                last_chunk = replace(_empty_chunk(last_chunk), pause=item)
+            unsent = True
+
+        if last_chunk is None:
+            raise ValueError(NOTHING_TO_SAY)
 
     def _speak(self, piece: Piece) -> Generator[Chunk | Advance | Wait, None, Chunk]:
         """Yield the chunks of `piece`, but return its last."""
@@ -119,6 +150,9 @@ class RunLoop:
             if stall_detector is not None:
                 chunk = stall_detector.cut_if_stalled(chunk)
             chunk = synthesis.annotate(chunk)
+            if self._pause:
+                yield self._numbered(replace(_empty_chunk(chunk), pause=self._pause), is_final=False)
+                self._pause = 0.0
             if chunk.stop_reason is not None:
                 break
             yield self._numbered(chunk, is_final=False)
@@ -134,7 +168,7 @@ class RunLoop:
             synthesis.remember(piece, source)
         if self._request.trace is not None:
             self._request.trace.keep_frames(self._frames_sent + chunk.codes.shape[1])
-        return chunk
+        return replace(chunk, ends_text=not piece.shares_text)
 
     def _numbered(self, chunk: Chunk, is_final: bool) -> Chunk:
         """`chunk` as part of the whole stream. The final one says whether any piece was cut short."""

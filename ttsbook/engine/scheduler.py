@@ -52,6 +52,7 @@ class Row:
     finished: bool = False
     error: Exception | None = None  # that finished it
     wait_thread: _WaitThread | None = None
+    on_news: Callable[[], None] = lambda: None  # called by the stepping thread after each chunk, and at the end
 
     @property
     def paused(self) -> bool:
@@ -76,12 +77,13 @@ class Row:
             self.close()
             return
         except Exception as error:
-            self.close()
             self.error = error
+            self.close()
             return
 
         if isinstance(item, Chunk):
             self.chunks.append(item)
+            self.on_news()
         else:
             self.work = item
 
@@ -91,6 +93,7 @@ class Row:
         self.work = None
         self.wait_thread = None
         self.run.close()
+        self.on_news()
 
 # %% ../../nbs/internals/engine/scheduler.ipynb #e91654b7
 class Scheduler:
@@ -112,6 +115,26 @@ class Scheduler:
         self._arrivals.append(row)
         self._news.set()
 
+    def wake(self) -> None:
+        """Say, from any thread, that a row has been closed, or has room for another chunk."""
+        self._news.set()
+
+    def wait_for_news(self) -> None:
+        """Block until a row arrives, or someone calls `wake`."""
+        self._news.wait()
+
+    def fail_all(self, error: BaseException) -> None:
+        """End every row with an error that has this cause."""
+        for row in self._rows:
+            row.error = RuntimeError(f"the scheduler was stopped by {error!r}")
+            row.close()
+        self._rows = []
+
+    @property
+    def row_count(self) -> int:
+        """How many rows have not finished."""
+        return len(self._rows) + len(self._arrivals)
+
     @property
     def busy(self) -> bool:
         """Whether any row has more to do before its caller reads."""
@@ -131,8 +154,8 @@ class Scheduler:
         running: list[Row] = []
         any_row_moved = False
         for row in self._rows:
-            if len(running) == self._max_rows:
-                break
+            if len(running) == self._max_rows and not row.closed.is_set():
+                continue
             if row.can_resume or row.closed.is_set():
                 self._bring_up_to_date(row)
                 any_row_moved = True

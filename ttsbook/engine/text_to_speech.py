@@ -10,8 +10,10 @@ import os
 import threading
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterable, Mapping, Sequence
+from collections import deque
+from collections.abc import AsyncIterable, Generator, Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -21,37 +23,29 @@ from torch import Tensor
 from ..audio import read_audio
 from ..checks import check_number
 from ..decoders.base import AudioDecoder, AudioEncoder, DecoderContext
+from .async_stream import AsyncStream
 from .audio_codec import AudioCodec
-from .options import Options
+from .delivery import Delivery
+from .options import Options, left_to_the_engine
 from .recorder import TraceRecorder
-from .request import Request, check_text, parse_request
+from .request import Request, check_text, parse_request, parse_settings
 from .run import RunLoop
 from .scheduler import Row, Run, run_rows
 from .synthesis import Synthesis
 from .trace import Trace
 from ..loading.hub import Checkpoint
 from ..sampling import Sampler
-from ..speech import Chunk, Speech, join_chunks
+from ..speech import Chunk, HeardText, Speech, join_chunks, warn_if_cut
 from ..speed.switches import set_plain, warming_up
+from ..text.pauses import BREAK_TAG
 from ..voice import Voice, read_codes
 
 # %% ../../nbs/internals/engine/text_to_speech.ipynb #ca3c54e0
-_WHY_CUT = {
-    "silence": "because it fell silent; try another seed",
-    "loop": "because it began to loop; try another seed",
-    "budget": "at its frame limit; raise max_frames to hear it all",
-}
-
-
-def _warn_if_cut(chunk: Chunk, stacklevel: int) -> None:
-    if chunk.stop_reason == "limit":
-        warnings.warn(f"the speech was cut short {_WHY_CUT[chunk.cut_by or 'budget']}", stacklevel=stacklevel + 1)
-
-
-class Stream(Generator[Chunk, None, None]):
+class Stream(HeardText, Generator[Chunk, None, None]):
     """The chunks of one request, each made when it is asked for. Any thread may close it."""
 
     def __init__(self, model: "TextToSpeech", request: Request[Any]) -> None:
+        super().__init__()
         self._row = Row(model.run(request), request.closed, buffer=1)
         self._running = threading.Lock()
 
@@ -63,7 +57,8 @@ class Stream(Generator[Chunk, None, None]):
             raise StopIteration
 
         chunk = self._row.chunks.popleft()
-        _warn_if_cut(chunk, stacklevel=3)  # past Generator.__next__
+        self.note(chunk)
+        warn_if_cut(chunk, stacklevel=3)  # past Generator.__next__
         return chunk
 
     def throw(self, *error: Any) -> Any:
@@ -98,7 +93,7 @@ def decode_codes(decoder: AudioDecoder | None, codes: Codes, context: DecoderCon
 
 _DRAWING_SETTINGS = {
     *("seed", "temperature", "top_k", "top_p", "repetition_penalty", "sampler", "code_sampler", "logits_processor"),
-    *("max_frames", "chunk_frames", "recorder", "attention", "window", "cfg", "steps"),
+    *("max_frames", "chunk_frames", "recorder", "attention", "window", "cfg", "steps", "speed", "sample_rate"),
 }
 
 
@@ -149,6 +144,7 @@ class TextToSpeech(ABC):
     clones_beside_voices = False  # it takes a clip to imitate, though it has built-in voices too
     always_normalizes = False  # it spells out numbers whatever `normalize` says
     normalizes_by_default = False  # what `normalize=None` stands for
+    text_grows = False  # a chunk's `text` is only as much of its piece as the model has read
     only_language: str | None = None  # Whisper's code for it, if the model speaks just one
 
     # `ttsbook.load` fills these in.
@@ -205,7 +201,28 @@ class TextToSpeech(ABC):
 
     def run(self, request: Request[Any]) -> Run:
         """The generator that a scheduler resumes. A bad request fails here, before it is resumed."""
-        return RunLoop(self, self.start(request)).run()
+        if self.makes_sound:
+            return Delivery(self, request).of(self.bare_run(request))
+
+        for name in ("speed", "sample_rate"):
+            if left_to_the_engine(request.options, name) is not None:
+                raise ValueError(f"this model has no audio decoder, so it cannot honour {name}=")
+        request.script.written = deque(maxlen=0)  # nobody will time its words
+        return self.bare_run(request)
+
+    def bare_run(self, request: Request[Any]) -> Run:
+        """The same, but its chunks are as the model made them: at its own speed and rate, and with no words."""
+        options = replace(request.options, voice=self.settled_voice(request.options.voice))
+        return RunLoop(self, replace(request, options=options)).run()
+
+    def settled_voice(self, voice: Any) -> Any:
+        """`voice`, with a file read, so that each segment of a text need not read and encode it again."""
+        return voice
+
+    @property
+    def makes_sound(self) -> bool:
+        """Whether its chunks have audio as well as codes."""
+        return self.audio_decoder is not None
 
     def row(self, text: str | Iterable[str], whole: bool = False, **settings: Any) -> Row:
         """A row for a `Scheduler` of your own, with the settings of `stream`."""
@@ -216,7 +233,7 @@ class TextToSpeech(ABC):
         rows = [Row(self.run(request), request.closed) for request in requests]
         run_rows(rows)
         for row in rows:
-            _warn_if_cut(row.chunks[-1], stacklevel=3)
+            warn_if_cut(row.chunks[-1], stacklevel=3)
         return [list(row.chunks) for row in rows]
 
     # What people call.
@@ -232,11 +249,27 @@ class TextToSpeech(ABC):
         max_frames: int | None = None,
         chunk_frames: int | None = None,
         **options: Any,
-    ) -> Generator[Chunk, None, None]:
+    ) -> Stream:
         """Speak `text` a chunk at a time. A setting left at None takes the model's default."""
         options.update(voice=voice, seed=seed, temperature=temperature, top_k=top_k, top_p=top_p)
         options.update(max_frames=max_frames, chunk_frames=chunk_frames)
         return Stream(self, self.request(text, options))
+
+    def astream(
+        self,
+        text: str | Iterable[str] | AsyncIterable[str],
+        voice: VoiceChoice = None,
+        seed: int | None = None,
+        **settings: Any,
+    ) -> AsyncStream:
+        """`stream`, for `async for`. It never blocks the event loop, and streams that run at once share batches."""
+        settings.update(voice=voice, seed=seed)
+        parse_settings(self.options_type, settings)
+        if not isinstance(text, AsyncIterable):
+            text = check_text(text)
+        if seed is None:  # drawn now, so that it does not depend on which stream's thread comes first
+            settings["seed"] = int(torch.randint(2**62, ()))
+        return AsyncStream(self, text, settings)
 
     def say(
         self,
@@ -328,6 +361,9 @@ class TextToSpeech(ABC):
         for name, value in settings.items():
             if name in _DRAWING_SETTINGS and value is not None:
                 raise ValueError(f"score cannot honour {name}=, as it draws nothing and reads the text in one pass")
+
+        if BREAK_TAG.search(text):
+            raise ValueError("a score is of one stretch of speech, but this text has a pause or a flush")
 
         # Any seed will do. With none, the request would take one from the caller's random numbers.
         synthesis = self.start(self.request(text, settings | {"voice": voice, "seed": 0}, whole=True))

@@ -113,8 +113,7 @@ def _batch_speed(tts: TextToSpeech, texts: Sequence[str], **settings: Any) -> fl
     speeches = tts.say_batch(texts, seed=0, **settings)
     elapsed = time.perf_counter() - began
 
-    samples = sum(len(speech.audio) for speech in speeches)
-    return samples / tts.sample_rate / elapsed
+    return sum(len(speech.audio) / speech.sample_rate for speech in speeches) / elapsed
 
 
 def _bytes_for_a_second_of_sound(tts: TextToSpeech, **settings: Any) -> float:

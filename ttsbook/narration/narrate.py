@@ -198,7 +198,7 @@ def _pause_samples(line: Line, sample_rate: int) -> int:
 
 def _timed_sentences(lines: Sequence[Line], final: Sequence[Take], sample_rate: int) -> list[Sentence]:
     sentences = []
-    position = 0  # in samples, so that rounding errors do not add up
+    position = round(lines[0].lead * sample_rate)  # in samples, so that rounding errors do not add up
     for number, (line, take) in enumerate(zip(lines, final, strict=True), 1):
         start = position / sample_rate
         end = start + take.samples / sample_rate
@@ -209,6 +209,7 @@ def _timed_sentences(lines: Sequence[Line], final: Sequence[Take], sample_rate: 
 
 
 def _audio_blocks(takes: Takes, lines: Sequence[Line], final: Sequence[Take], sample_rate: int) -> Iterator[np.ndarray]:
+    yield np.zeros(round(lines[0].lead * sample_rate), np.float32)
     for line, take in zip(lines, final, strict=True):
         yield takes.read(take)
         yield np.zeros(_pause_samples(line, sample_rate), np.float32)
@@ -274,7 +275,9 @@ def narrate(
     """
     # 1. Plan the lines, and check the arguments.
     respell = respeller({} if pronounce is None else pronounce)
-    lines = plan(read_text(source), respell)
+    speed = 1 if settings.get("speed") is None else settings["speed"]
+    check_number("speed", speed, 0.25, 4)
+    lines = plan(read_text(source), respell, speed)
     check_number("seed", seed, 0, whole=True)
     retake_numbers = _retake_numbers(retake, len(lines))
 
@@ -310,9 +313,9 @@ def narrate(
 
         # 4. Join the takes.
         final = _final_takes(takes, jobs)
-        sentences = _timed_sentences(lines, final, tts.sample_rate)
+        sentences = _timed_sentences(lines, final, narrator.sample_rate)
         remove_drafts(output)
-        write_blocks(output, _audio_blocks(takes, lines, final, tts.sample_rate), tts.sample_rate)
+        write_blocks(output, _audio_blocks(takes, lines, final, narrator.sample_rate), narrator.sample_rate)
         _write_index(takes.folder, sentences, final)
         if subtitles is not None:
             write_subtitles(subtitles, _cues(sentences, word_times))

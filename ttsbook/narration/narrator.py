@@ -101,6 +101,11 @@ class Narrator:
     respell: Callable[[str], str] = str
     transcriber: Transcriber | None = None
 
+    @property
+    def sample_rate(self) -> int:
+        """Of its takes."""
+        return self.settings.get("sample_rate") or self.tts.sample_rate
+
     def record(self, jobs: Sequence[Job], retakes: Collection[str] = ()) -> None:
         """Give each job a final take, a new one if its key is in `retakes`, and commit them together."""
         # 1. Make the takes that are missing or were asked for, and check all that are unchecked.
@@ -144,7 +149,7 @@ class Narrator:
         return made
 
     def _store(self, job: Job, number: int, chunks: Sequence[Chunk]) -> Take:
-        sample_rate = self.tts.sample_rate
+        sample_rate = self.sample_rate
         raw_audio = np.concatenate([chunk.audio for chunk in chunks])
         audio, trimmed_seconds = trim_and_level(raw_audio, sample_rate)
 
@@ -169,7 +174,7 @@ class Narrator:
         clips = []
         for job in unchecked:
             audio = self.takes.read(takes[job.key])
-            clips.append(resample(audio, self.tts.sample_rate, WHISPER_SAMPLE_RATE))
+            clips.append(resample(audio, self.sample_rate, WHISPER_SAMPLE_RATE))
 
         for job, heard in zip(unchecked, self.transcriber.transcribe(clips), strict=True):
             error = _line_error(job.line, heard, self.transcriber.normalise)

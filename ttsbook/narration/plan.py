@@ -15,6 +15,7 @@ from typing import NamedTuple
 from ..engine.pieces import NOTHING_TO_SAY
 from ..text.files import read_text
 from ..text.markup import without_markup
+from ..text.pauses import Break, split_at_breaks
 from ..text.splitting import clean, cut_to_fit, has_words, sentences, turns
 
 # %% ../../nbs/internals/narration/plan.ipynb #2d89a515
@@ -82,12 +83,12 @@ class Line(NamedTuple):
     spoken: str  # respelled
     speaker: int | None  # by the latest tag, if there has been one
     pause: float  # the seconds after it
+    lead: float = 0.0  # and before it, which only the first line can have
 
 
-def plan(text: str, respell: Callable[[str], str] = str) -> list[Line]:
-    """The lines of `text`, in order."""
+def _lines_of(text: str, speaker: int | None, respell: Callable[[str], str]) -> tuple[list[Line], int | None]:
+    """The lines of a text that has no pause tags, and who is speaking at its end."""
     lines: list[Line] = []
-    speaker = None
 
     def end_with(pause: float) -> None:
         if lines:
@@ -107,6 +108,26 @@ def plan(text: str, respell: Callable[[str], str] = str) -> list[Line]:
             end_with(_PARAGRAPH_PAUSE)
         else:  # a row of asterisks, or the like
             end_with(_SCENE_PAUSE)
+    return lines, speaker
+
+
+def plan(text: str, respell: Callable[[str], str] = str, speed: float = 1.0) -> list[Line]:
+    """The lines of `text`, in order. The usual pauses follow the `speed`, and a pause tag takes the place of one."""
+    lines: list[Line] = []
+    speaker = None
+    asked = 0.0  # by the tags since the last line
+
+    for part in split_at_breaks(text):
+        if isinstance(part, Break):
+            asked += part.seconds
+            if lines:
+                lines[-1] = lines[-1]._replace(pause=asked)
+            continue
+
+        new_lines, speaker = _lines_of(part, speaker, respell)
+        for line in new_lines:
+            lines.append(line._replace(pause=line.pause / speed, lead=0.0 if lines else asked))
+            asked = 0.0
 
     if not lines:
         raise ValueError(NOTHING_TO_SAY)

@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from .splitting import clean, cut_to_fit, sentences, turns
+from .splitting import clean, cut_to_fit, sentences, turns, visible
 
 # %% ../../nbs/internals/text/live.ipynb #daeb0ad6
 _MAX_WORD_LENGTH = 1000
@@ -24,8 +24,18 @@ def _has_blank_line(whitespace: str) -> bool:
     return len(f"{whitespace}.".splitlines()) > 2
 
 
-def finished_words(fragments: Iterable[str]) -> Iterator[str]:
-    """Each cleaned word as soon as it is complete, and a line feed for each blank line."""
+def _cleaned(word: str, spellings: dict[str, str] | None) -> str:
+    cleaned = clean(word)
+    if spellings is not None and (cleaned in spellings or not word.isascii()):
+        spellings[cleaned] = visible(word)
+    return cleaned
+
+
+def finished_words(fragments: Iterable[str], spellings: dict[str, str] | None = None) -> Iterator[str]:
+    """Each cleaned word as soon as it is complete, and a line feed for each blank line.
+
+    `spellings` is filled with how a word was last written, if cleaning may have changed it.
+    """
     word = ""
     gap = ""  # the whitespace since the last word, less its spaces and tabs
 
@@ -40,7 +50,7 @@ def finished_words(fragments: Iterable[str]) -> Iterator[str]:
                 word += match[0]
 
             if space or len(word) > _MAX_WORD_LENGTH:
-                finished = clean(word[:_MAX_WORD_LENGTH])
+                finished = _cleaned(word[:_MAX_WORD_LENGTH], spellings)
                 word = word[_MAX_WORD_LENGTH:]
                 if finished:
                     gap = ""
@@ -52,7 +62,7 @@ def finished_words(fragments: Iterable[str]) -> Iterator[str]:
                     gap = ""
                     yield _PARAGRAPH_BREAK
 
-    yield clean(word)
+    yield _cleaned(word, spellings)
 
 # %% ../../nbs/internals/text/live.ipynb #59d1b94c
 class Phrase(NamedTuple):
@@ -75,12 +85,12 @@ def _split_off_finished(text: str) -> tuple[list[str], str]:
     return found, rest
 
 
-def phrases(fragments: Iterable[str], limit: int) -> Iterator[Phrase]:
+def phrases(fragments: Iterable[str], limit: int, spellings: dict[str, str] | None = None) -> Iterator[Phrase]:
     """Phrases of at most `limit` characters, each as soon as later text cannot change it."""
     speaker: int | None = None
     pending = ""
 
-    for word in finished_words(fragments):
+    for word in finished_words(fragments, spellings):
         if word == _PARAGRAPH_BREAK:
             yield from _cut_into_phrases(speaker, pending, limit)
             pending = ""

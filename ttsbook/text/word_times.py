@@ -6,6 +6,7 @@
 __all__ = ['word_times']
 
 # %% ../../nbs/internals/text/word_times.ipynb #a8e55669
+import functools
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 from itertools import accumulate, pairwise
@@ -20,12 +21,14 @@ _PUNCTUATION = ",.?!"
 _NOT_PHONEMES = "^$ " + _PUNCTUATION  # ^ and $ are the start and the end of a piece
 
 
+@functools.lru_cache(maxsize=4096)
 def _phonemes_alone(word: str) -> str:
     symbols = phonemize(read_aloud(word))
     return "".join(symbol for symbol in symbols if symbol not in _NOT_PHONEMES)
 
 
-def _word_boundaries(spoken: str, words: Sequence[str]) -> list[int]:
+@functools.lru_cache(maxsize=64)  # a stream asks again after each chunk
+def _word_boundaries(spoken: str, words: tuple[str, ...]) -> list[int]:
     """The index in the `spoken` phonemes at which each word starts, and then the one at which the last word ends."""
     pronunciations = [_phonemes_alone(word) for word in words]
     matcher = SequenceMatcher(None, "".join(pronunciations), spoken, autojunk=False)
@@ -66,7 +69,7 @@ def word_times(sounds: Sequence[tuple[str, float]], words: Sequence[str]) -> lis
 
     spoken = "".join(symbols[position] for position in phoneme_positions)
     times = []
-    for start_boundary, end_boundary in pairwise(_word_boundaries(spoken, words)):
+    for start_boundary, end_boundary in pairwise(_word_boundaries(spoken, tuple(words))):
         start = starts[start_boundary]
         end = max(ends[end_boundary], start)  # a word with no phonemes takes no time
         times.append((start, end))

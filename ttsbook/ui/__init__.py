@@ -9,6 +9,7 @@ from ttsbook.ui.recording import Recording, record
 from ttsbook.ui.rope_viewer import rope_view
 from ttsbook.ui.sampling_viewer import sampling_lab
 from ttsbook.ui.studio_widget import studio
+from ttsbook.ui.talk_widget import talk
 from ttsbook.ui.token_viewer import tokens
 from ttsbook.ui.view import View
 from ttsbook.ui.vocoder_viewer import vocoder_lab
@@ -25,6 +26,7 @@ __all__ = [
     "rope_view",
     "sampling_lab",
     "studio",
+    "talk",
     "tokens",
     "vocoder_lab",
 ]

@@ -54,7 +54,7 @@ def record(
 ) -> Recording:
     """Speak `text` as `say` would, keeping up to `most_bytes` of notes on attention, draws and the cache."""
     check_model(tts)
-    trace = tts.trace(text, voice, most_bytes=most_bytes, **settings)
+    trace = as_trace(tts.trace(text, voice, most_bytes=most_bytes, **settings))
     return Recording(trace.speech, trace)
 
 
@@ -63,6 +63,8 @@ def as_trace(recording: Recording | Trace) -> Trace:
     if isinstance(recording, Recording):
         return recording.trace
     if isinstance(recording, Trace):
+        if any(chunk.pause for chunk in recording.chunks):
+            raise ValueError("the viewers lay frames evenly over the sound, so they cannot show a text with a pause")
         return recording
     raise ValueError(
         f"this viewer takes what tts.trace(text) or ui.record(tts, text) returns, not a {type(recording).__name__}"

@@ -49,9 +49,9 @@ function drawTimeline(chunks, width) {
   return { height: box.height + BELOW, marks: [text(0, 13, "made"), text(0, 35, "heard"), blocks, time.marks] };
 }
 
-function streamPanel(view, chunks) {
+function streamPanel(view, chunks, draw = drawTimeline) {
   const status = note("Waiting for the first chunk…");
-  const timeline = plot(view, "When each chunk was made, and when it was heard", (width) => drawTimeline(chunks, width));
+  const timeline = plot(view, "When each chunk was made, and when it was heard", (width) => draw(chunks, width));
   const hint = html("div", { class: "note" }, "Each block is a chunk. One that is not made in time leaves a gap: an underrun.");
   const words = note();
   const ending = bar();
@@ -83,10 +83,11 @@ function storedStream(view, { sound, chunks, rate, ending }) {
 }
 
 // `ask(index)` gives a promise of each chunk, and of null after the last.
-function liveStream(view, ask, tellStop) {
+// `onSilent(seconds)` is told once how much was heard, when the sound ends or is stopped.
+function liveStream(view, ask, tellStop, { draw, onSilent, stopWords = "Stop" } = {}) {
   const parts = [];
   const chunks = [];
-  const panel = streamPanel(view, chunks);
+  const panel = streamPanel(view, chunks, draw);
   const began = performance.now();
   const elapsed = () => (performance.now() - began) / 1000;
   let context = null;
@@ -97,7 +98,13 @@ function liveStream(view, ask, tellStop) {
   let silenced = false; // another sound took over, but the chunks still come
   let stopped = false;
 
+  function secondsHeard() {
+    const now = context ? contextBegan + context.currentTime : 0;
+    return sum(chunks.map((chunk) => clamp(now - chunk.plays, 0, chunk.seconds)));
+  }
+
   function silence() {
+    if (!silenced) onSilent?.(secondsHeard());
     silenced = true;
     allow.hidden = true;
     stop.hidden = true;
@@ -110,7 +117,7 @@ function liveStream(view, ask, tellStop) {
     return tellStop();
   }
 
-  const stop = view.button("Stop", halt);
+  const stop = view.button(stopWords, halt);
   const allow = view.button("Allow sound", () => context.resume(), { hidden: true });
   put(panel.ending, stop, allow);
   view.onHush(panel, () => {
@@ -192,5 +199,5 @@ function liveStream(view, ask, tellStop) {
   }
 
   pull();
-  return Object.assign(panel.element, { halt });
+  return Object.assign(panel.element, { halt, redraw: panel.timeline.redraw });
 }

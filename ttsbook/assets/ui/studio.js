@@ -1,6 +1,5 @@
 async function build(root, data, view) {
   const OWN_CLIP = ""; // among the voices of a model that has some, and can imitate a clip too
-  const PART_BYTES = 3 * 2 ** 16; // one message of a megabyte is more than Colab will carry
   const status = note("Waiting for Python…");
   const stage = html("div");
   const reference = bar();
@@ -73,11 +72,7 @@ async function build(root, data, view) {
   async function upload(blob, name) {
     if (blob.size > data.mostBytes) throw new Error(`${name} is too large: the limit is ${data.mostBytes >> 20} MB`);
     await whileSaying("Sending the clip…", async () => {
-      for (let start = 0; start === 0 || start < blob.size; start += PART_BYTES) {
-        const bytes = new Uint8Array(await blob.slice(start, start + PART_BYTES).arrayBuffer());
-        const characters = Array.from(bytes, (byte) => String.fromCharCode(byte));
-        await view.call("part", start, btoa(characters.join("")));
-      }
+      await sendInParts(view, blob);
       showClip(await view.call("uploaded", name));
     });
     if (loaded?.name === model.input.value) showControls(loaded.about);
@@ -91,16 +86,11 @@ async function build(root, data, view) {
 
   async function toggleRecording() {
     if (recorder?.state === "recording") return recorder.stop();
-    if (!navigator.mediaDevices) throw new Error("The browser allows recording only on https or localhost; upload a clip instead.");
-    const microphone = await navigator.mediaDevices.getUserMedia({ audio: true });
-    recorder = new MediaRecorder(microphone);
-    recorder.ondataavailable = view.guard((event) => {
-      microphone.getTracks().forEach((track) => track.stop());
+    recorder = await startRecording(view, "upload a clip", (blob) => {
       record.textContent = "Record";
       file.input.value = "";
-      return upload(event.data, "recording");
+      return upload(blob, "recording");
     });
-    recorder.start();
     record.textContent = "Stop recording";
   }
 

@@ -127,8 +127,10 @@ def _pieces(tagged: Iterable[Phrase]) -> Iterator[PhonemePiece]:
         if not has_words(phrase.text):
             continue
         written = _left_open(phrase.text) if phrase.goes_on else phrase.text
-        for part in _spoken_parts(read_aloud(written)):
-            yield PhonemePiece(phrase.text, phrase.speaker, symbols=symbol_ids(f"^{_left_open(part)}$"))
+        parts = _spoken_parts(read_aloud(written))
+        for number, part in enumerate(parts, start=1):
+            symbols = symbol_ids(f"^{_left_open(part)}$")
+            yield PhonemePiece(phrase.text, phrase.speaker, symbols=symbols, shares_text=number < len(parts))
 
 # %% ../../../nbs/models/tiny/model.ipynb #708366de
 def _whole_pieces(text: str, voices: list[str]) -> Iterator[PhonemePiece]:
@@ -148,6 +150,9 @@ def _live_phrases(source: TextSource) -> Iterator[Phrase]:
     return checked_as_english(phrases(without_markup(source.fragments()), _MOST_LETTERS), "tiny")
 
 # %% ../../../nbs/models/tiny/model.ipynb #c45ce435
+_SHORTEST_WORD = 2  # frames
+
+
 class TinySynthesis(Synthesis[TinyOptions, PhonemePiece]):
     """One request to tiny."""
 
@@ -195,6 +200,7 @@ class TinySynthesis(Synthesis[TinyOptions, PhonemePiece]):
         decoder = dual_ar_decoder(self.request, self._memory, self._generator, network.fast, codebooks, END)
         max_frames = self.options.max_frames or 3 * len(piece.symbols) + 40
         self._piece = piece
+        self._frames_sent = 0
         self._generation = TokenGeneration(
             decoder, self._memory, cursor, max_frames, first_code=None, backend=self._backend
         )
@@ -202,9 +208,13 @@ class TinySynthesis(Synthesis[TinyOptions, PhonemePiece]):
 
     def annotate(self, chunk: Chunk) -> Chunk:
         self._memory.peak = self._memory.cache.length  # so that each chunk reports its own
-        if chunk.stop_reason is None:
-            return chunk
-        return replace(chunk, phonemes=lengths(self._piece.symbols, self._generation.tokens.tolist()))
+        self._frames_sent += chunk.codes.shape[1]
+        phonemes = lengths(self._piece.symbols, self._generation.tokens[: self._frames_sent].tolist())
+        if chunk.stop_reason is not None:
+            return replace(chunk, phonemes=phonemes)
+        # No word can have ended in the first few frames, and that chunk is the one that somebody is waiting for.
+        is_worth_timing = self._frames_sent > _SHORTEST_WORD and not self._piece.shares_text
+        return replace(chunk, phonemes_so_far=phonemes) if is_worth_timing else chunk
 
     def score(self, piece: PhonemePiece, codes: Tensor) -> Tensor:
         network = self._model.network
