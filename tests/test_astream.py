@@ -126,7 +126,7 @@ def test_stopping_ends_the_work_within_a_frame(tts, how):
     async def work():
         stream = tts.astream(LONG, logits_processor=slow, chunk_frames=1000 if how == "cancel" else 8)
         reading = asyncio.ensure_future(anext(stream))
-        await until(lambda: len(frames) >= 3 if how == "cancel" else reading.done())
+        await until((lambda: len(frames) >= 3) if how == "cancel" else reading.done)
         if how == "cancel":
             reading.cancel()
             await asyncio.wait([reading])

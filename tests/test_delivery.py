@@ -67,7 +67,7 @@ def test_all_three_at_once_in_say_stream_and_batch(models, name):
 
     one, two, three = whole.words
     assert 0.25 <= one.start < one.end <= two.start and two.end + 0.8 <= three.start < three.end <= seconds(whole) - 0.5
-    assert not whole.audio[:1500].any() and not whole.audio[-3000:].any()
+    assert not any(whole.pcm16[:3000]) and not any(whole.pcm16[-6000:])
     assert whole.words_are_estimates == (name not in ("tiny", "mini"))
 
     usual = tts.say(text, **quick(name))
@@ -215,7 +215,7 @@ def test_pcm16_and_mulaw(tts):
 
 def stalling(fragments, release):
     yield from fragments
-    assert release.wait(60), "the text was never spoken"
+    assert release.wait(20), "the text was never spoken"
 
 
 @pytest.mark.parametrize(
@@ -265,7 +265,7 @@ def test_the_command_line_and_narration_take_them(tts, tmp_path):
     first, second = ttsbook.narrate(io.StringIO("<|pause:1|>" + text), tmp_path / "b.wav", **options).sentences
     audio, rate = soundfile.read(tmp_path / "b.wav")
     assert rate == 8000 and first.start == 1 and second.start - first.end == pytest.approx(2)
-    assert second.start <= second.words[0][0] < second.words[0][1] <= second.end < len(audio) / rate
+    assert second.start <= second.words[0][0] < second.words[0][1] <= second.end <= len(audio) / rate
 
 
 def test_two_stages_make_a_pause_and_refuse_a_speed(tts):

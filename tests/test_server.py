@@ -109,7 +109,7 @@ def test_pcm_is_says_alone_and_under_load(server, tts):
             assert_is_say(content, tts, seed=seed)
 
 
-@pytest.mark.parametrize("name", [openai.omit, "mp3", "opus", "aac", "flac", "wav"], ids=str)
+@pytest.mark.parametrize("name", [openai.omit, "mp3", "opus", "aac", "flac", "wav"])
 def test_every_format_holds_the_speech(server, tts, name):
     request = GOOD | {"response_format": name, "voice": "john", "speed": 1.5, "instructions": "Whisper it."}
     with server.client.audio.speech.with_streaming_response.create(**request, extra_body={"seed": 1}) as response:

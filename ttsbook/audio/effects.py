@@ -30,6 +30,7 @@ def audio_frame(samples: np.ndarray, sample_rate: int, position: int) -> Any:
 
 _SLOWEST_TEMPO = 0.5  # that one filter takes
 _FASTEST_TEMPO = 2.0  # at which it leaves out no samples
+_BLOCK = 1024  # samples; the filter gives out nothing until it can fill a frame as long as the one that it took
 
 
 class Stretcher:
@@ -55,9 +56,9 @@ class Stretcher:
         position = self._taken
         self._taken += len(samples)
         if last:  # silence pushes out what the filters hold
-            samples = np.pad(samples, (0, self._sample_rate // 2))
-        if len(samples):
-            self._graph.push(audio_frame(samples, self._sample_rate, position))
+            samples = np.pad(samples, (0, self._sample_rate // 2 + 4 * _BLOCK))
+        for start in range(0, len(samples), _BLOCK):
+            self._graph.push(audio_frame(samples[start : start + _BLOCK], self._sample_rate, position + start))
 
         parts = [self._held]
         while True:

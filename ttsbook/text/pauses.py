@@ -19,7 +19,7 @@ from .splitting import clean, sentences
 # %% ../../nbs/internals/text/pauses.ipynb #0a63ae34
 LONGEST_PAUSE = 60  # seconds
 BREAK_TAG = re.compile(r"<\|(?:flush|pause(?P<seconds>[^|<>]{0,20}))\|>")
-_TAG_STARTS = ("<|flush|>", "<|pause")
+_TAG_STARTS = ("<|flush|", "<|pause")
 _UNFINISHED_PAUSE = re.compile(r"<\|pause[^|<>]{0,20}\|?")
 _SECONDS = re.compile(r": ?(\d+\.?\d*|\.\d+) ?s?")
 
