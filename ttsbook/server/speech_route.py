@@ -63,6 +63,10 @@ def _event(**fields: Any) -> bytes:
     return f"data: {json.dumps(fields)}\n\n".encode()
 
 # %% ../../nbs/internals/server/speech_route.ipynb #21928a13
+_LEAD_FOR_EACH_OTHER = 0.04  # seconds of sound that are gathered before the first byte, for each other request
+_MOST_LEAD = 0.6
+
+
 class SpeechResponse(Response):
     """The answer to one request, which is made as it is sent."""
 
@@ -80,9 +84,8 @@ class SpeechResponse(Response):
                 await send(message)
 
         answering = asyncio.create_task(self._answer(scope, receive, patient_send))
-        leaving = asyncio.ensure_future(
-            receive()
-        )  # the body has been read, so all that can come is the client's leaving
+        # The body has been read, so all that can come is the client's leaving.
+        leaving = asyncio.ensure_future(receive())
         try:
             await asyncio.wait([answering, leaving], return_when=asyncio.FIRST_COMPLETED)
         finally:
@@ -115,14 +118,22 @@ class SpeechResponse(Response):
         encode = encoder_for(self._format)
 
         frames = 0
+        seconds = 0.0
+        content = b""
         async with service.speak(request.input, voice, request.instructions, **settings) as stream:
             async for chunk in stream:
                 frames += chunk.codes.shape[1]
+                seconds += len(chunk.audio) / SAMPLE_RATE
                 if self._format in ("pcm", "wav"):
-                    content = encode(chunk.audio, chunk.is_final)
+                    content += encode(chunk.audio, chunk.is_final)
                 else:  # too slow for the event loop
-                    content = await asyncio.to_thread(encode, chunk.audio, chunk.is_final)
-                await self._send_audio(send, content)
+                    content += await asyncio.to_thread(encode, chunk.audio, chunk.is_final)
+
+                # On a busy server, the first small chunk would finish playing before the second had been made.
+                lead = min(_LEAD_FOR_EACH_OTHER * (service.requests - 1), _MOST_LEAD)
+                if self._has_started or seconds >= lead or chunk.is_final:
+                    await self._send_audio(send, content)
+                    content = b""
 
         ending = b""
         if self._as_events:
