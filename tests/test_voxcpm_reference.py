@@ -57,7 +57,11 @@ def test_autoencoder(model):
 def test_velocity_and_solver(model):
     flow, (noise, guidance) = model.network.flow, (EXPECTED[f"prompt.{key}"][:1] for key in ("noise", "dit_mu"))
     previous, (_, time) = EXPECTED["prompt.prompt_latents"][-1:], flow.clock(torch.tensor([CASE["dit"]["t"]]))
-    assert_close(flow.velocity(noise, guidance + time, flow.cond_proj(previous))[0], "dit.velocity", "latents")
+    assert_close(
+        flow.velocity(noise, flow.leading_rows(guidance, time[0]), flow.cond_proj(previous))[0],
+        "dit.velocity",
+        "latents",
+    )
     for number, how in enumerate(CASE["solver"]):
         (patch,) = flow(noise, guidance, previous, flow.clock(sway_times(how["steps"])), how["cfg"])
         assert_close(patch, f"solver.{number}", "latents")
@@ -69,7 +73,7 @@ def test_say_stage_by_stage(model, run, monkeypatch):
     network = model.network
     base, residual = (record(monkeypatch, stack, "forward") for stack in (network.base, network.residual))
     levels, reads = record(monkeypatch, network.fsq, "levels"), record(monkeypatch, network, "read")
-    ids = record(monkeypatch, voxcpm, "_prompt_ids")
+    ids = record(monkeypatch, voxcpm, "prompt_ids")
     speech = model.say(**settings(run, monkeypatch))
 
     assert ids[-1] == EXPECTED[f"{run}.token_ids"].tolist()

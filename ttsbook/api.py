@@ -13,6 +13,7 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from difflib import get_close_matches
 from pathlib import Path
 
 import torch
@@ -24,6 +25,7 @@ from .engine.request import list_in_words
 from .engine.text_to_speech import TextToSpeech
 from .loading.hardware import release_freed_memory
 from .loading.hub import Checkpoint
+from .loading.lora import LORA_CONFIG, base_model_of
 from .models.registry import FAMILIES, Family, listed_models
 from .speed.int16 import use_int16
 from .speed.tuning import tune
@@ -80,6 +82,7 @@ def _check_not_refused(name: str) -> None:
 
 def _is_model_folder(folder: Path) -> bool:
     markers = [family.marker_file for family in FAMILIES.values() if family.marker_file]
+    markers += [name for family in FAMILIES.values() for name in family.refusals if name.endswith(".yaml")]
     return any((folder / name).is_file() for name in ["config.json", *markers])
 
 
@@ -87,17 +90,36 @@ def _family_of(checkpoint: Checkpoint) -> Family:
     config = checkpoint.json("config.json") if checkpoint.find("config.json") else {}
     model_type = config.get("model_type") or config.get("architecture") or config.get("family")
     _check_not_refused(str(model_type))
-    if str(model_type) in FAMILIES:
-        return FAMILIES[str(model_type)]
+    for family in FAMILIES.values():
+        if str(model_type) in (family.model_type, *family.other_types):
+            return family
 
     if model_type is None:
         for family in FAMILIES.values():
             if family.marker_file and checkpoint.find(family.marker_file):
                 return family
+        for family in FAMILIES.values():
+            for name, reason in family.refusals.items():
+                if name.endswith(".yaml") and checkpoint.find(name):
+                    raise ValueError(reason)
 
     checkpoint.file("config.json")  # if it has none, that is the error
     known = list_in_words([family.name for family in FAMILIES.values()])
     raise ValueError(f"{checkpoint.source} holds a model of type {model_type!r}; ttsbook loads {known}")
+
+
+def _with_lora(folder: Path) -> Checkpoint:
+    base = base_model_of(folder)
+    if Path(base, LORA_CONFIG).is_file():
+        raise ValueError(f"the base model of {folder} is itself a folder of LoRA weights")
+    try:
+        checkpoint = _checkpoint_of(base)
+    except ValueError as error:
+        raise ValueError(
+            f'{folder} was tuned from {base!r}, which is not here; mend "base_model" in {LORA_CONFIG}'
+        ) from error
+    checkpoint.lora = folder
+    return checkpoint
 
 
 def _checkpoint_of(model: ModelSource) -> Checkpoint:
@@ -110,10 +132,15 @@ def _checkpoint_of(model: ModelSource) -> Checkpoint:
     folder = Path(model if isinstance(model, os.PathLike) else str(model)).expanduser()
     if _is_model_folder(folder):
         return Checkpoint(folder)
+    if (folder / LORA_CONFIG).is_file():
+        return _with_lora(folder)
     if _HUB_ID.fullmatch(name) and not folder.exists():
         return Checkpoint(str(model))
     names = ", ".join(map(repr, listed))
-    raise ValueError(f"unknown model {str(model)!r}; choose from {names}, a hub id, or a folder with a config.json")
+    guess = "".join(f" (did you mean {near!r}?)" for near in get_close_matches(name, listed, n=1, cutoff=0.75))
+    raise ValueError(
+        f"unknown model {str(model)!r}{guess}; choose from {names}, a hub id, or a folder with a config.json"
+    )
 
 
 def find_model(model: ModelSource) -> tuple[Family, Checkpoint]:
@@ -122,7 +149,11 @@ def find_model(model: ModelSource) -> tuple[Family, Checkpoint]:
     listed = listed_models()
     if isinstance(model, str) and model.lower() in listed:
         return listed[model.lower()][0], checkpoint
-    return _family_of(checkpoint), checkpoint
+
+    family = _family_of(checkpoint)
+    if checkpoint.lora is not None and not family.takes_lora:
+        raise ValueError(f"{checkpoint.lora} holds LoRA weights for {family.name}, and ttsbook reads only VoxCPM's")
+    return family, checkpoint
 
 # %% ../nbs/internals/api.ipynb #b13afdde
 _log = logging.getLogger(__name__)
@@ -138,7 +169,12 @@ def naming_missing_keys(checkpoint: Checkpoint) -> Iterator[None]:
 
 
 def load_model(
-    model: ModelSource, device: str | torch.device, dtype: str | torch.dtype, quantize: str | None, with_decoder: bool
+    model: ModelSource,
+    device: str | torch.device,
+    dtype: str | torch.dtype,
+    quantize: str | None,
+    with_decoder: bool,
+    decoder: ModelSource | None = None,
 ) -> TextToSpeech:
     """`load`, with or without the audio decoder."""
     if quantize not in (None, "int8"):
@@ -147,6 +183,11 @@ def load_model(
     choose_device(device)  # a bad one should fail before anything is downloaded
     family, checkpoint = find_model(model)
     chosen_device = _device_for(family, device)
+    if decoder is not None:
+        if not family.borrows_decoder:
+            able = list_in_words([other.name for other in FAMILIES.values() if other.borrows_decoder])
+            raise ValueError(f"{family.name} has its own audio decoder, so it cannot honour decoder=; {able} can")
+        checkpoint.decoder = _checkpoint_of(decoder)
 
     _log.debug("loading %s from %s on %s", family.name, checkpoint.source, chosen_device)
     with naming_missing_keys(checkpoint):
@@ -162,7 +203,11 @@ def load_model(
     release_freed_memory()
 
     tts.name = os.fspath(model)
-    tts.origin = (checkpoint.source, str(precision), quantize)
+    tts.origin = (checkpoint.lora or checkpoint.source, str(precision), quantize)
+    if checkpoint.lora is not None:
+        tts.origin += (str(checkpoint.source),)
+    if checkpoint.decoder is not None:
+        tts.origin += (str(checkpoint.decoder.source),)
     return tts
 
 
@@ -179,9 +224,13 @@ def load(
     device: str | torch.device = "auto",
     dtype: str | torch.dtype = "auto",
     quantize: str | None = None,
+    decoder: ModelSource | None = None,
 ) -> TextToSpeech:
-    """A model that can `say` and `stream`, by its name in `ttsbook models`, its hub id, or its folder."""
-    return load_model(model, device, dtype, quantize, with_decoder=True)
+    """A model that can `say` and `stream`, by its name in `ttsbook models`, its hub id, or its folder.
+
+    MiniCPM-o and a fine-tuned Fish Speech borrow an audio decoder, which is downloaded unless `decoder` is its folder.
+    """
+    return load_model(model, device, dtype, quantize, with_decoder=True, decoder=decoder)
 
 # %% ../nbs/internals/api.ipynb #c390c758
 _MIMI_CODEBOOKS = 8  # as many as Moshi, which it was made for, uses

@@ -141,6 +141,7 @@ def join_chunks(chunks: Sequence[Chunk]) -> Speech:
 _WHY_CUT = {
     "silence": "because it fell silent; try another seed",
     "loop": "because it began to loop; try another seed",
+    "max_new_tokens": "as the answer reached its limit; raise max_new_tokens to hear it all",
     "budget": "at its frame limit; raise max_frames to hear it all",
 }
 

@@ -90,7 +90,7 @@ class TransformerConfig:
     rope: Rope | None
     norm: Literal["rms", "layer"] = "rms"
     norm_eps: float = 1e-6
-    mlp: Literal["swiglu", "gelu", "silu"] = "swiglu"
+    mlp: Literal["swiglu", "gelu", "silu", "relu"] = "swiglu"
     qk_norm: bool = False
     qkv_bias: bool = False
     other_biases: bool = False  # on the attention's output, and in the MLP
@@ -103,8 +103,8 @@ class TransformerConfig:
     def __post_init__(self) -> None:
         if self.heads % self.kv_heads:
             raise ValueError(f"{self.heads} heads cannot share {self.kv_heads} key-value heads evenly")
-        if self.distance_scores and self.causal:
-            raise ValueError("distance scores are worked out for a whole sequence, so they need causal=False")
+        if self.distance_scores and self.window is not None:
+            raise ValueError("distance scores take a key's place for its position, so they cannot have a window")
         if self.window is not None and (self.window < 1 or not self.causal):
             raise ValueError("a sliding window must be at least 1, and needs causal attention")
 
@@ -141,9 +141,10 @@ class RelativePositions(nn.Module):
         self.u = nn.Parameter(torch.zeros(config.heads, config.head_size))
         self.v = nn.Parameter(torch.zeros(config.heads, config.head_size))
 
-    def forward(self, queries: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
-        """The queries plus u, and a float mask [batch, heads, n, n] that holds the scores by distance."""
-        batch, heads, count, head_size = queries.shape
+    def forward(self, queries: Tensor, mask: Tensor | None, count: int | None = None) -> tuple[Tensor, Tensor]:
+        """The queries plus u, and a float mask that holds the scores by distance. They are the last of `count` keys."""
+        batch, heads, query_count, head_size = queries.shape
+        count = count or query_count
         width = self.codes.in_features
         device = queries.device
 
@@ -156,7 +157,7 @@ class RelativePositions(nn.Module):
         # Score each query against every distance, and then pick out its distance to each key.
         by_distance = (queries + self.v[:, None]) @ codes.permute(1, 2, 0)
         places = torch.arange(count, device=device)
-        distance_index = places[:, None] - places + count - 1
+        distance_index = places[-query_count:, None] - places + count - 1
         scores = by_distance.gather(-1, distance_index.expand(batch, heads, -1, -1)) / head_size**0.5
 
         if mask is not None:
@@ -212,7 +213,7 @@ class Attention(nn.Module):
 
         mask = shared.mask
         if config.distance_scores:
-            q, mask = self.distance(q, mask)
+            q, mask = self.distance(q, mask, k.shape[2])
         if shared.recorder is not None:
             shared.recorder.record(self.layer, q, k, mask)
 
@@ -221,7 +222,7 @@ class Attention(nn.Module):
             if is_grouped:  # a group's query heads pose as positions, so that its keys are read only once
                 q = q.view(batch, config.kv_heads, -1, config.head_size)
             mixed = F.scaled_dot_product_attention(q, k, v, mask)
-        elif config.causal and config.window is None and shared.cache is None:
+        elif config.causal and config.window is None and shared.cache is None and not config.distance_scores:
             # Told that the mask is a triangle, the kernel skips the half that it would hide.
             mixed = F.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=is_grouped)
             mixed = mixed.transpose(1, 2)
@@ -257,6 +258,8 @@ class Layer(nn.Module):
             return F.silu(gate) * values
         if self.config.mlp == "gelu":
             return F.gelu(hidden)
+        if self.config.mlp == "relu":
+            return F.relu(hidden)
         return F.silu(hidden)
 
     def forward(self, x: Tensor, shared: ForwardPass) -> Tensor:

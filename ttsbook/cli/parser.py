@@ -27,6 +27,12 @@ def _add_device_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", default="auto", help="auto, cpu, cuda, cuda:N or mps" + _DEFAULT)
     parser.add_argument("--dtype", default="auto", help="auto, float32, bfloat16 or float16" + _DEFAULT)
     parser.add_argument("--quantize", choices=["int8"], help="faster on a CPU, and smaller")
+    parser.add_argument(
+        "--borrow-decoder",
+        dest="decoder_files",
+        metavar="FOLDER",
+        help="for MiniCPM-o, CosyVoice 2's files; for a fine-tuned Fish Speech, S2's",
+    )
 
 
 def _add_voice_and_device_flags(parser: argparse.ArgumentParser) -> None:

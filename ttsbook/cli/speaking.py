@@ -63,8 +63,8 @@ def chosen_voice(args: argparse.Namespace) -> VoiceChoice:
 
 
 def chosen_model(args: argparse.Namespace) -> TextToSpeech:
-    """The model that --model, --device, --dtype and --quantize stand for."""
-    return load(args.model, device=args.device, dtype=args.dtype, quantize=args.quantize)
+    """The model that --model, --device, --dtype, --quantize and --borrow-decoder stand for."""
+    return load(args.model, device=args.device, dtype=args.dtype, quantize=args.quantize, decoder=args.decoder_files)
 
 # %% ../../nbs/internals/cli/speaking.ipynb #626eff9d
 _DOCUMENT_NAME = re.compile(r"\S+\.(txt|md|pdf|docx?|rtf|epub)", re.IGNORECASE)

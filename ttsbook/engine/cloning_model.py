@@ -47,6 +47,10 @@ class CloningModel(TextToSpeech):
         """Whatever the family's prompt needs of `voice`."""
         raise ValueError("this model cannot clone a voice from audio")
 
+    @property
+    def can_clone(self) -> bool:
+        return type(self).encode_voice is not CloningModel.encode_voice
+
     @cached_property
     def voice_encodings(self) -> weakref.WeakKeyDictionary[Voice, Any]:
         """What `encode_voice` gave for each `Voice` that is still alive."""

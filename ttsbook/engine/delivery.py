@@ -15,21 +15,21 @@ from typing import Any
 import numpy as np
 
 from ..audio.effects import Resampler, Stretcher
-from .options import left_to_the_engine
+from .options import left_to_the_engine, spells_english_numbers
 from .request import Request
 from .scheduler import Run
 from ..speech import Chunk, Word
+from ..text.languages import COMMAS, STOPS, spoken_length
 from ..text.written_words import Spoken, WordCounter, spoken_words
 
 # %% ../../nbs/internals/engine/delivery.ipynb #cffd90fc
 _USUAL_PACE = 15  # shares a second
-_GAPS = {r"[.?!。！？]\W*$": 6, r"[,;:，；：—]\W*$": 3}
-_WIDE_LETTER = re.compile("[\u2e80-\ud7af]")  # Chinese, Japanese or Korean: a syllable, and not a sound
+_GAPS = {rf"[{STOPS}]\W*$": 6, rf"[{COMMAS}—]\W*$": 3}
 
 
 def _shares(word: str) -> tuple[int, int]:
     """Of the word itself, and of the silence after it."""
-    own = sum(map(str.isalnum, word)) + 2 * len(_WIDE_LETTER.findall(word)) + 1
+    own = spoken_length("".join(filter(str.isalnum, word))) + 1
     return own, next((gap for ending, gap in _GAPS.items() if re.search(ending, word)), 0)
 
 
@@ -50,7 +50,8 @@ class _WordTimer:
         self._speed = request.options.speed or 1
         self._written = request.script.written
         normalize = bool(request.options.normalize) and not model.always_normalizes
-        words = spoken_words(self._fragments(), normalize or model.always_normalizes, normalize)
+        spell_numbers = normalize and spells_english_numbers(request.options)
+        words = spoken_words(self._fragments(), normalize or model.always_normalizes, spell_numbers)
         self._counter = WordCounter(words)
         self.are_estimates = model.word_times([], []) is None
         self._cut_word_start: float | None = None  # of a word that the last piece ended inside

@@ -26,6 +26,7 @@ from ..dual_ar import StopReason
 from .audio_codec import AudioCodec
 from .cloning_model import CloningModel
 from .generation import Advance, FrameSource, Wait
+from .joins import JOIN_PAUSE
 from .options import FlowOptions
 from .pieces import Piece, speaker_of
 from .request import Request
@@ -206,6 +207,7 @@ class FlowSynthesis(Synthesis[OptionsT, Piece]):
 
     guarded = False  # a chunk's sound trails its tokens, so a stall could not be cut at its frame
     continuous = False
+    sentence_pause = JOIN_PAUSE
 
     def __init__(self, model: FlowModel, request: Request[OptionsT], pieces: Iterable[Piece]) -> None:
         super().__init__(request, pieces)

@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['SPEED_HELP', 'ATTENTION_MODES', 'ATTENTION_HELP', 'SLIDING_WINDOW', 'OPTIONS_BY_FAMILY', 'OptionSpec', 'option',
-           'option_specs', 'Options', 'left_to_the_engine', 'TokenOptions', 'DualAROptions', 'FlowOptions',
-           'check_attention', 'AttentionOptions']
+           'option_specs', 'Options', 'spells_english_numbers', 'left_to_the_engine', 'TokenOptions', 'DualAROptions',
+           'FlowOptions', 'check_attention', 'AttentionOptions']
 
 # %% ../../nbs/internals/engine/options.ipynb #ab5961d4
 import math
@@ -56,6 +56,7 @@ class Options:
     temperature: float | None = option(None, float, "how much is left to chance; 0 is deterministic", high=1000)
     max_frames: int | None = option(None, int, "the most frames for each piece of text; it replaces the guards", low=1)
     chunk_frames: int | None = option(None, int, "the frames in each streamed chunk", low=1)
+    retries: int | None = option(None, int, "in say: how often a piece that a guard has cut is made again", high=10)
     normalize: bool | None = option(None, bool, "drop Markdown and spell out English numbers first")
     recorder: Any = option(None, None, "an AttentionRecorder for the transformer that steps through time")
     speed: float | None = option(None, float, SPEED_HELP, low=0.25, high=4)
@@ -72,6 +73,11 @@ class Options:
             check_number("text_wait", self.text_wait, 0)
         if not isinstance(self.first_clause, bool | None):
             raise ValueError(f"first_clause must be True or False, not {self.first_clause!r}")
+
+
+def spells_english_numbers(options: Options) -> bool:
+    """Whether normalising may write English words, which it may not if the caller has named another language."""
+    return getattr(options, "language", "auto").lower() in ("auto", "english")
 
 
 def left_to_the_engine(options: Options, name: str) -> Any:

@@ -14,7 +14,7 @@ from typing import Any, Generic, Protocol, TypeVar, cast
 
 import torch
 
-from .options import OPTIONS_BY_FAMILY, Options, TokenOptions, option_specs
+from .options import OPTIONS_BY_FAMILY, Options, TokenOptions, option_specs, spells_english_numbers
 from .pieces import TextSource, normalized
 from .recorder import TraceRecorder
 from .script import Script
@@ -130,6 +130,7 @@ class RequestDefaults(Protocol):
     code_sampler: Sampler
     always_normalizes: bool
     normalizes_by_default: bool
+    marks_sentences: bool
 
 
 _WHOLE_CHUNK_FRAMES = 64  # nobody is waiting for the first chunk, and long ones decode faster
@@ -150,9 +151,9 @@ def _script(model: RequestDefaults, text: str | Iterable[str], options: Options,
     def prepare(segment: str | Iterator[str]) -> str | Iterator[str]:
         if model.always_normalizes or not options.normalize:
             return segment
-        if isinstance(segment, str):
-            return "".join(normalized([segment], keep_breaks=model.normalizes_by_default)).strip()
-        return normalized(segment, keep_breaks=model.normalizes_by_default)
+        fragments = [segment] if isinstance(segment, str) else segment
+        phrases = normalized(fragments, model.marks_sentences, spells_english_numbers(options))
+        return "".join(phrases).strip() if isinstance(segment, str) else phrases
 
     text_wait = TEXT_WAIT if options.text_wait is None else options.text_wait
     return Script(checked, prepare, closed, text_wait=text_wait, first_clause=bool(options.first_clause))
@@ -167,6 +168,8 @@ def parse_request(
 ) -> Request[Any]:
     """Check `text` and `settings`, and fill in what they leave out."""
     options = parse_settings(model.options_type, settings)
+    if options.retries and not whole:
+        raise ValueError("a stream cannot take back what it has sent, so it cannot honour retries=; say can")
     if whole and options.chunk_frames is None:
         options = replace(options, chunk_frames=_WHOLE_CHUNK_FRAMES)
 

@@ -7,7 +7,7 @@ __all__ = ['Speaking', 'RunLoop']
 
 # %% ../../nbs/internals/engine/run.ipynb #8f5c60f8
 import math
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
 from typing import Any, Protocol
@@ -18,6 +18,7 @@ from ..decoders.base import NO_SAMPLES, AudioDecoder, AudioStream
 from ..dual_ar import Chunker, StopReason, Timing, clock_ms
 from .generation import Advance, FrameSource, Wait, wait_for
 from .guards import StallDetector, frame_budget
+from .joins import pause_between
 from .pieces import NOTHING_TO_SAY, Piece
 from .request import Request
 from .scheduler import Run
@@ -75,6 +76,8 @@ class RunLoop:
         last_chunk: Chunk | None = None
         unsent = False  # whether `last_chunk` is being held, until it is known whether it is the final one
 
+        last_piece: Piece | None = None  # if nothing has come since, not even a pause
+
         while True:
             if script.complete:
                 item = self._next_item()
@@ -90,18 +93,56 @@ class RunLoop:
                 break
 
             if isinstance(item, Piece):
-                last_chunk = yield from self._speak(item)
+                if last_chunk is not None and last_piece is not None:
+                    yield from self._join(last_chunk, item)
+                last_chunk = yield from self._speak_with_retries(item)
             elif last_chunk is None:
                 self._pause += item  # its chunk must wait for the first codes, to have their shape
             else:
                 last_chunk = replace(_empty_chunk(last_chunk), pause=item)
+            last_piece = item if isinstance(item, Piece) else None
             unsent = True
 
         if last_chunk is None:
             raise ValueError(NOTHING_TO_SAY)
 
-    def _speak(self, piece: Piece) -> Generator[Chunk | Advance | Wait, None, Chunk]:
-        """Yield the chunks of `piece`, but return its last."""
+    def _join(self, last_chunk: Chunk, piece: Piece) -> Iterator[Chunk]:
+        seconds = pause_between(last_chunk.text, piece, self._synthesis.sentence_pause)
+        if seconds:
+            pause = replace(_empty_chunk(last_chunk), pause=seconds / (self._request.options.speed or 1))
+            yield self._numbered(pause, is_final=False)
+
+    def _speak_with_retries(self, piece: Piece) -> Generator[Chunk | Advance | Wait, None, Chunk]:
+        """Yield the chunks of `piece`, but return its last. While it may yet be made again, they are held back."""
+        options = self._request.options
+        trace = self._request.trace
+        retries_left = 0 if options.max_frames else options.retries or 0
+        while True:
+            held: list[Chunk] = []
+            last_chunk = yield from self._speak(piece, held, hold=retries_left > 0)
+            if last_chunk.cut_by is None or retries_left == 0:
+                break
+            retries_left -= 1
+            self._starting = True  # the audio decoder has heard the failure
+            if trace is not None:
+                trace.keep_frames(self._frames_sent)
+
+        yield from self._send(held)
+        if trace is not None:
+            trace.keep_frames(self._frames_sent + last_chunk.codes.shape[1])
+        return last_chunk
+
+    def _send(self, chunks: list[Chunk]) -> Iterator[Chunk]:
+        while chunks:
+            yield self._numbered(chunks.pop(0), is_final=False)
+
+    def _opening_pause(self, first_chunk: Chunk) -> Iterator[Chunk]:
+        if self._pause:
+            yield self._numbered(replace(_empty_chunk(first_chunk), pause=self._pause), is_final=False)
+            self._pause = 0.0
+
+    def _speak(self, piece: Piece, held: list[Chunk], hold: bool) -> Generator[Chunk | Advance | Wait, None, Chunk]:
+        """One attempt at `piece`. Its last chunk is returned, and the others are yielded, or with `hold`, `held`."""
         model = self._model
         synthesis = self._synthesis
 
@@ -150,12 +191,12 @@ class RunLoop:
             if stall_detector is not None:
                 chunk = stall_detector.cut_if_stalled(chunk)
             chunk = synthesis.annotate(chunk)
-            if self._pause:
-                yield self._numbered(replace(_empty_chunk(chunk), pause=self._pause), is_final=False)
-                self._pause = 0.0
+            yield from self._opening_pause(chunk)
             if chunk.stop_reason is not None:
                 break
-            yield self._numbered(chunk, is_final=False)
+            held.append(chunk)
+            if not hold:
+                yield from self._send(held)
 
             context = None
             prefill_ms = 0.0
@@ -164,10 +205,9 @@ class RunLoop:
         # After a stall, the decoder has seen frames that were never sent, and the model should not imitate them.
         stalled = chunk.cut_by not in (None, "budget")
         self._starting = stalled or not synthesis.continuous
-        if not stalled:
+        is_dropped = hold and chunk.cut_by is not None
+        if not stalled and not is_dropped:
             synthesis.remember(piece, source)
-        if self._request.trace is not None:
-            self._request.trace.keep_frames(self._frames_sent + chunk.codes.shape[1])
         return replace(chunk, ends_text=not piece.shares_text)
 
     def _numbered(self, chunk: Chunk, is_final: bool) -> Chunk:

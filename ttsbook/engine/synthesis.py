@@ -35,6 +35,7 @@ class Synthesis(ABC, Generic[OptionsT, PieceT]):
 
     guarded = True  # whether a piece that falls silent or loops is cut
     continuous = True  # whether the audio decoder runs on from piece to piece, or finishes each alone
+    sentence_pause: float | None = None  # the seconds between two pieces, and more between paragraphs; None is none
     chunk_frames = 12  # the size to which chunks grow, unless the caller gives one
 
     def __init__(self, request: Request[OptionsT], pieces: Iterable[PieceT]) -> None:

@@ -94,6 +94,7 @@ def decode_codes(decoder: AudioDecoder | None, codes: Codes, context: DecoderCon
 _DRAWING_SETTINGS = {
     *("seed", "temperature", "top_k", "top_p", "repetition_penalty", "sampler", "code_sampler", "logits_processor"),
     *("max_frames", "chunk_frames", "recorder", "attention", "window", "cfg", "steps", "speed", "sample_rate"),
+    "retries",
 }
 
 
@@ -144,6 +145,7 @@ class TextToSpeech(ABC):
     clones_beside_voices = False  # it takes a clip to imitate, though it has built-in voices too
     always_normalizes = False  # it spells out numbers whatever `normalize` says
     normalizes_by_default = False  # what `normalize=None` stands for
+    marks_sentences = False  # it speaks a sentence at a time, so normalised text should say where each ends
     text_grows = False  # a chunk's `text` is only as much of its piece as the model has read
     only_language: str | None = None  # Whisper's code for it, if the model speaks just one
 
@@ -218,6 +220,11 @@ class TextToSpeech(ABC):
     def settled_voice(self, voice: Any) -> Any:
         """`voice`, with a file read, so that each segment of a text need not read and encode it again."""
         return voice
+
+    @property
+    def can_clone(self) -> bool:
+        """Whether it takes a clip to imitate."""
+        return False
 
     @property
     def makes_sound(self) -> bool:

@@ -7,7 +7,7 @@ __all__ = ['TensorFiles']
 
 # %% ../../nbs/internals/loading/tensor_files.ipynb #8624926f
 import pickle
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import torch
@@ -30,6 +30,8 @@ def _pickled_tensors(path: Path) -> dict[str, Tensor]:
     content = _load_pickle(path)
     if isinstance(content, dict) and "state_dict" in content:
         content = content["state_dict"]
+    if isinstance(content, dict):  # a training run may note its epoch and its step beside the weights
+        content = {name: value for name, value in content.items() if not isinstance(value, int | float)}
     if not isinstance(content, dict) or not all(isinstance(value, Tensor) for value in content.values()):
         raise ValueError(f"{path} is not a dictionary of tensors")
 
@@ -60,23 +62,23 @@ def _read_shapes(path: Path) -> dict[str, tuple[int, ...]]:
 
 
 class TensorFiles:
-    """The names and shapes of the tensors in some files, and a way to read each."""
+    """The names and shapes of the tensors in some files, and a way to read each, under the name that `rename` gives."""
 
-    def __init__(self, paths: Iterable[Path]) -> None:
+    def __init__(self, paths: Iterable[Path], rename: Callable[[str], str] = str) -> None:
         self.paths = list(paths)
         self.shapes: dict[str, tuple[int, ...]] = {}
-        self._path_of: dict[str, Path] = {}
+        self._places: dict[str, tuple[Path, str]] = {}
         for path in self.paths:
             for name, shape in _read_shapes(path).items():
-                self.shapes[name] = shape
-                self._path_of[name] = path
+                self.shapes[rename(name)] = shape
+                self._places[rename(name)] = (path, name)
 
         self._open_pickle: dict[str, Tensor] = {}
         self._bytes_read = 0  # from that pickle, since it was opened
 
     def read(self, name: str) -> Tensor:
         """A tensor that may still be backed by its file: copy it to keep it."""
-        path = self._path_of[name]
+        path, name = self._places[name]
         if _is_safetensors(path):
             with safe_open(path, "pt") as file:
                 return file.get_tensor(name)

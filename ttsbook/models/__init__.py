@@ -7,4 +7,6 @@ from ttsbook.models.registry import Family, Listing, register
 __all__ = ["Family", "Listing", "register"]
 
 for _folder in ("tiny", "mini", "qwen3", "fish", "cosyvoice", "voxcpm", "minicpmo"):
-    register(import_module(f"ttsbook.models.{_folder}.record").FAMILY)
+    for _record in vars(import_module(f"ttsbook.models.{_folder}.record")).values():
+        if isinstance(_record, Family):  # versions of one family share its folder
+            register(_record)

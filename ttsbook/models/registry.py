@@ -13,6 +13,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
 from ..engine.options import OPTIONS_BY_FAMILY, Options
+from ..loading.hub import SIZES_AND_LICENCES
 
 if TYPE_CHECKING:
     from ttsbook.engine.text_to_speech import TextToSpeech
@@ -41,7 +42,10 @@ class Family:
     marker_file: str | None = None  # a file by which a checkpoint with no model type is recognised
     prefers_gpu: bool = True  # for device="auto"
     runs_on_mps: bool = False  # it needs no float64, which Apple's GPUs lack
-    refusals: Mapping[str, str] = field(default_factory=dict)  # names and model types of relatives, and why not
+    refusals: Mapping[str, str] = field(default_factory=dict)  # names, model types and files of relatives, and why not
+    other_types: tuple[str, ...] = ()  # model types that its publisher's tools give to the same design
+    takes_lora: bool = False  # it honours `Checkpoint.lora`
+    borrows_decoder: bool = False  # it honours `Checkpoint.decoder`
 
     @property
     def model_class(self) -> "type[TextToSpeech]":
@@ -64,6 +68,9 @@ def register(family: Family) -> None:
 
     OPTIONS_BY_FAMILY[family.name] = family.options or family.model_class.options_type
     FAMILIES[family.model_type] = family
+    for listing in family.listings:
+        if isinstance(listing.source, str) and listing.gigabytes:
+            SIZES_AND_LICENCES[listing.source.lower()] = (listing.gigabytes, listing.licence or "not stated")
 
 
 def listed_models() -> dict[str, tuple[Family, Listing]]:

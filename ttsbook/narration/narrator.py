@@ -22,6 +22,7 @@ from .keys import key_of
 from .plan import Line
 from .takes import Take, Takes
 from ..speech import Chunk
+from ..text.languages import character_error, may_be_english
 from ..text.normalization import read_aloud
 
 # %% ../../nbs/internals/narration/narrator.ipynb #4ae5bbfc
@@ -68,6 +69,9 @@ def _badness(take: Take) -> tuple[bool, float]:
 
 def _line_error(line: Line, heard: str, normalise: Callable[[str], str]) -> float:
     """The word error of `heard`, against the nearest of the forms in which Whisper might write `line`."""
+    if not may_be_english(line.written):
+        return min(character_error(text, heard) for text in (line.written, line.spoken))
+
     errors = []
     for text in (line.written, line.spoken, read_aloud(line.written)):
         if normalise(text).strip():  # it drops fillers, which may be all that there is

@@ -16,7 +16,7 @@ from ..engine.pieces import NOTHING_TO_SAY
 from ..text.files import read_text
 from ..text.markup import without_markup
 from ..text.pauses import Break, split_at_breaks
-from ..text.splitting import clean, cut_to_fit, has_words, sentences, turns
+from ..text.splitting import clean, cut_to_length, has_words, sentences, turns
 
 # %% ../../nbs/internals/narration/plan.ipynb #2d89a515
 Pronunciations = Mapping[str, str] | str | os.PathLike[str]
@@ -100,7 +100,7 @@ def _lines_of(text: str, speaker: int | None, respell: Callable[[str], str]) -> 
             if tag is not None:
                 speaker = tag
             for sentence in filter(has_words, sentences(turn)):
-                for part in filter(has_words, cut_to_fit(sentence, _MAX_LINE_CHARACTERS)):
+                for part in filter(has_words, cut_to_length(sentence, _MAX_LINE_CHARACTERS)):
                     lines.append(Line(part, respell(part), speaker, _PAUSE_IN_SENTENCE))
                 end_with(_SENTENCE_PAUSE)
 

@@ -26,7 +26,7 @@ from ..models.fish.network import FishNetwork
 from ..models.qwen3.codec import Qwen3Codec
 from ..models.qwen3.codec import codec_weight_map as qwen3_codec_weight_map
 from ..models.qwen3.model import qwen3_weight_map, untrained_qwen3
-from .flow_miniatures import write_cosyvoice, write_minicpmo, write_voxcpm
+from .flow_miniatures import voxcpm2_config, voxcpm_config, write_cosyvoice, write_minicpmo, write_voxcpm
 from .random_files import byte_vocabulary, random_tensors, write_json
 
 # %% ../../nbs/internals/testing/miniature.ipynb #38d2e7e3
@@ -252,8 +252,9 @@ _WRITERS: dict[str, Callable[[Path], None]] = {
     "qwen3-design": partial(_write_qwen3, kind="voice_design"),
     "fish": _write_fish,
     "cosyvoice": write_cosyvoice,
-    "voxcpm": write_voxcpm,
-    "voxcpm-1.5": partial(write_voxcpm, newer=True),
+    "voxcpm": partial(write_voxcpm, config=voxcpm_config()),
+    "voxcpm-1.5": partial(write_voxcpm, config=voxcpm_config(newer=True)),
+    "voxcpm2": partial(write_voxcpm, config=voxcpm2_config()),
     "minicpmo": write_minicpmo,
 }
 

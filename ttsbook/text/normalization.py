@@ -10,6 +10,7 @@ import re
 import unicodedata
 from collections.abc import Callable
 
+from .languages import may_be_english
 from ttsbook.text.verbalizers import (
     CURRENCIES,
     MONTHS,
@@ -278,7 +279,9 @@ def _without_symbols(text: str) -> str:
 
 
 def read_aloud(text: str) -> str:
-    """One cleaned English sentence, with its numbers, signs and abbreviations as words."""
+    """One cleaned English sentence, with its numbers, signs and abbreviations as words. Any other is left alone."""
+    if not may_be_english(text):
+        return text
     text = _plain_characters(text)
     for rule in _RULES:
         text = rule.apply(text)

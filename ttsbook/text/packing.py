@@ -9,7 +9,7 @@ __all__ = ['SPEAKER_TAG', 'fit', 'pack_turns']
 import re
 from collections.abc import Iterator
 
-from .splitting import clean, cut_to_fit, sentences
+from .splitting import clean, cut_to_fit, join_words, sentences
 
 # %% ../../nbs/internals/text/packing.ipynb #c35899c9
 def _byte_length(text: str) -> int:
@@ -28,12 +28,6 @@ def _cut_to_bytes(sentence: str, limit: int) -> Iterator[str]:
         yield from _cut_to_bytes(part, limit)
 
 
-def _join(piece: str, part: str) -> str:
-    if not piece or piece[-1] in "。！？":  # no space follows a Chinese or Japanese stop
-        return piece + part
-    return f"{piece} {part}"
-
-
 def fit(text: str, limit: int) -> Iterator[str]:
     """`text` in pieces of at most `limit` bytes, which must be at least 4."""
     if _byte_length(text) <= limit:
@@ -44,7 +38,7 @@ def fit(text: str, limit: int) -> Iterator[str]:
     piece = ""
     for sentence in sentences(clean(text)):
         for part in _cut_to_bytes(sentence, limit):
-            joined = _join(piece, part)
+            joined = join_words(piece, part)
             if _byte_length(joined) <= limit:
                 piece = joined
             else:

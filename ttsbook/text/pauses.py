@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from concurrent.futures import Future, wait
 from typing import NamedTuple
 
+from .languages import STOPS
 from .splitting import clean, sentences
 
 # %% ../../nbs/internals/text/pauses.ipynb #0a63ae34
@@ -59,7 +60,7 @@ def _unfinished_tag(text: str) -> str:
 # %% ../../nbs/internals/text/pauses.ipynb #ffef627a
 TEXT_WAIT = 0.3  # seconds
 _AFTER_A_DIGIT = 4  # times as long
-_STOP = re.compile(r"(?P<digit>\d)?(?P<stop>[.?!…。！？؟।])[\"')\]”’」』*_]*(?P<space>\s*)$")
+_STOP = re.compile(rf"(?P<digit>\d)?(?P<stop>[{STOPS}…])[\"')\]”’」』*_]*(?P<space>\s*)$")
 
 
 def _patience(tail: str, seconds: float) -> float:
@@ -104,8 +105,8 @@ class _TimedReader:
         return coming.result()
 
 # %% ../../nbs/internals/text/pauses.ipynb #5c3f0acf
-_CLAUSE_END = re.compile(r"\s*(?:\S+\s+){2,}?\S*[,;:—](?=\s)|\s*\S{6,}?[，；：]")
-_SENTENCE_END = re.compile(r"[.?!]\W*\s|[。！？]|\n\s*\n")
+_CLAUSE_END = re.compile(r"\s*(?:\S+\s+){2,}?\S*[,;:—،؛](?=\s)|\s*\S{6,}?[，；：]")
+_SENTENCE_END = re.compile(r"[.?!؟۔।॥]\W*\s|[。！？]|\n\s*\n")
 _TAIL = 200  # characters
 
 

@@ -27,6 +27,8 @@ class CosyVoiceOptions(FlowOptions):
             check_number("min_ratio", self.min_ratio, 0, self.max_ratio)
 
 
+_NO_VERSION_3 = "Fun-CosyVoice3 has another flow and vocoder, which ttsbook does not run; it runs cosyvoice2"
+
 FAMILY = Family(
     name="CosyVoice 2",
     model_type="cosyvoice2",
@@ -34,4 +36,8 @@ FAMILY = Family(
     options=CosyVoiceOptions,
     listings=(Listing("cosyvoice2", "FunAudioLLM/CosyVoice2-0.5B", 3.1, "Apache-2.0", "cloned, instructed"),),
     marker_file="cosyvoice2.yaml",
+    refusals={
+        **dict.fromkeys(["cosyvoice3", "funaudiollm/fun-cosyvoice3-0.5b-2512", "cosyvoice3.yaml"], _NO_VERSION_3),
+        "cosyvoice.yaml": "this is CosyVoice 1, of which ttsbook has only the language model, TransformerLM",
+    },
 )

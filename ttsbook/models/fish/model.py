@@ -20,7 +20,8 @@ from ...checks import check_number
 from ...decoders.base import checked_codes
 from ...engine.dual_ar_model import DualARModel, DualARSynthesis
 from ...engine.generation import FrameSource
-from ...engine.pieces import LONGEST_LIVE_PHRASE, NOTHING_TO_SAY, Piece, TextSource
+from ...engine.joins import JOIN_PAUSE
+from ...engine.pieces import LONGEST_LIVE_PHRASE, NOTHING_TO_SAY, Piece, TextSource, as_paragraph
 from ...engine.recorder import InputLabel
 from ...engine.request import Request
 from ...loading.hardware import room_for
@@ -28,6 +29,7 @@ from ...loading.hub import Checkpoint
 from ...loading.tensor_files import TensorFiles
 from ...loading.tokenizer import read_tokenizer
 from .codec import CodecSizes, FishCodec, codec_weight_map
+from .merged import codec_files, network_config, network_files
 from .network import Cursor, FishNetwork
 from .prompt import Prompt, PromptBuilder, conversation
 from .record import FishOptions
@@ -52,7 +54,7 @@ def _pack(text: str, max_bytes: int) -> list[Piece]:
 def _live_pieces(source: TextSource, max_bytes: int) -> Iterator[Piece]:
     for phrase in phrases(source.fragments(), LONGEST_LIVE_PHRASE):
         tag = "" if phrase.speaker is None else f"<|speaker:{phrase.speaker}|>"
-        yield from _pack(tag + phrase.text, max_bytes)
+        yield from as_paragraph(_pack(tag + phrase.text, max_bytes), phrase.opens_paragraph)
 
 # %% ../../../nbs/models/fish/model.ipynb #4150563a
 _log = logging.getLogger(__name__)
@@ -61,6 +63,8 @@ _RESERVE = 2048
 
 class FishSynthesis(DualARSynthesis[FishOptions]):
     """One request to Fish Speech."""
+
+    sentence_pause = JOIN_PAUSE
 
     def __init__(self, model: "FishSpeech", request: Request[FishOptions]) -> None:
         options = request.options
@@ -133,7 +137,7 @@ class FishSpeech(DualARModel):
         codec: bool = True,
     ) -> None:
         warnings.warn(_LICENCE, stacklevel=5)  # at the call of `ttsbook.load`
-        config = checkpoint.json("config.json")
+        config = network_config(checkpoint)
         self.tokenizer, controls = read_tokenizer(checkpoint)
         self.device = device
         self.voices = []
@@ -148,7 +152,7 @@ class FishSpeech(DualARModel):
             if codec:
                 self.codec = self.load_decoder(checkpoint, device)
                 self.audio_decoder = self.codec
-            self.network.weight_map(controls["<|im_end|>"]).load(TensorFiles(checkpoint.weights()), device)
+            self.network.weight_map(controls["<|im_end|>"]).load(network_files(checkpoint), device)
         tune(self.network)
 
         self.sample_rate = FishCodec.sample_rate
@@ -156,7 +160,7 @@ class FishSpeech(DualARModel):
 
     @classmethod
     def load_decoder(cls, checkpoint: Checkpoint, device: torch.device) -> FishCodec:
-        files = TensorFiles([checkpoint.file("codec.pth")])
+        files = TensorFiles([codec_files(checkpoint).file("codec.pth")])
         try:
             sizes = CodecSizes.of(files.shapes)
         except KeyError as error:

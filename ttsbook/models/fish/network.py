@@ -101,7 +101,7 @@ class FishNetwork(nn.Module):
 
     def weight_map(self, stop: int) -> WeightMap:
         """The weights in the checkpoint's shards, given the id of the stop token."""
-        weight_map = WeightMap()
+        weight_map = WeightMap(unused=r"\.audio_projector\.")  # for audio parts, which no prompt here has
         weight_map.add_transformer(self.slow, "text_model.model", SHORT_NAMES)
         weight_map.add_transformer(self.fast, "audio_decoder", SHORT_NAMES)
         weight_map.add(self.fast_codes, "audio_decoder.embeddings")

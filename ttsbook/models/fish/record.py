@@ -29,5 +29,7 @@ FAMILY = Family(
     model="ttsbook.models.fish.model:FishSpeech",
     options=FishOptions,
     runs_on_mps=True,
+    other_types=("dual_ar",),
+    borrows_decoder=True,
     listings=(Listing("fish-s2", "fishaudio/s2-pro", 11.0, _LICENCE, "cloned, several"),),
 )

@@ -58,6 +58,7 @@ class MiniSynthesis(DualARSynthesis[MiniOptions]):
     """One request to mini."""
 
     chunk_frames = 20
+    sentence_pause = 0.0  # it ends each sentence with a pause of its own
 
     def __init__(self, model: "Mini", request: Request[MiniOptions]) -> None:
         check_attention(request.options.attention, request.options.window)
@@ -151,6 +152,7 @@ class Mini(DualARModel):
     sampler = Sampler(temperature=0.3, min_length=4, redraw=Redraw(window=10, repeats=4, top_p=None))
     code_sampler = Sampler(temperature=0.2)
     normalizes_by_default = True
+    marks_sentences = True
     only_language = "en"
     clones_beside_voices = True
 

@@ -7,6 +7,7 @@ __all__ = ['MiniCPMoNetwork', 'MiniCPMoSynthesis', 'MiniCPMo']
 
 # %% ../../../nbs/models/minicpmo/model.ipynb #c6d37d30
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -20,7 +21,7 @@ from ...engine.recorder import InputLabel, token_labels
 from ...engine.request import Request, with_overrides
 from ...engine.scoring import forced_log_probabilities
 from ...loading.hardware import room_for
-from ...loading.hub import Checkpoint
+from ...loading.hub import Checkpoint, borrowed
 from ...loading.tensor_files import TensorFiles
 from ...loading.tokenizer import read_tokenizer, with_tags
 from ...loading.weight_map import WeightMap
@@ -28,6 +29,7 @@ from ...loading.yaml_config import read_yaml
 from .network import SpeechDecoder, decoder_weight_map
 from .record import MiniCPMoOptions
 from ...sampling import PRESETS
+from ...speech import Chunk
 from ...speed.linear import set_precision
 from ...speed.tuning import tune
 from ...streaming.decoder import StreamDecoder
@@ -78,6 +80,7 @@ _MOST_BYTES = 400
 _MOST_QUESTION_BYTES = 20_000
 _TEXT_CHUNK = 10  # tokens
 _USER_TURN = "<|im_start|>user\n"
+_READ_THIS = "请朗读以下内容。 "  # the model card's words for "read this aloud", in any language
 _ASSISTANT_TURN = "<|im_end|>\n<|im_start|>assistant\n<think>\n\n</think>\n\n<|tts_bos|>"
 
 
@@ -94,6 +97,12 @@ class MiniCPMoSynthesis(FlowSynthesis[MiniCPMoOptions]):
         max_bytes = _MOST_QUESTION_BYTES if options.answer else _MOST_BYTES
         super().__init__(model, request, split_text(request.text, max_bytes))
         self._text_ids: list[int] = []
+        self._text_was_cut = False
+
+    def annotate(self, chunk: Chunk) -> Chunk:
+        if chunk.stop_reason == "limit" and self._text_was_cut:
+            chunk = replace(chunk, cut_by="max_new_tokens")
+        return super().annotate(chunk)
 
     def text_so_far(self) -> str:
         return self.model.chat_tokenizer.decode(self._text_ids)
@@ -103,7 +112,7 @@ class MiniCPMoSynthesis(FlowSynthesis[MiniCPMoOptions]):
         model = self.model
         reader = StreamDecoder(model.network.llm)
         ids = model.tokenizer(text)
-        opening = _USER_TURN if self.options.answer else _USER_TURN + "Please read this aloud: "
+        opening = _USER_TURN if self.options.answer else _USER_TURN + _READ_THIS
         prompt = reader.embed([*model.template_tokenizer(opening), *ids, *model.template_tokenizer(_ASSISTANT_TURN)])
 
         if self.options.answer:
@@ -166,6 +175,7 @@ class MiniCPMoSynthesis(FlowSynthesis[MiniCPMoOptions]):
         )
 
         self._text_ids = []
+        self._text_was_cut = False
         text_was_cut = False
         for chunk in self._text_chunks(piece.text, generator):
             ids = chunk.ids[0].tolist()
@@ -178,14 +188,17 @@ class MiniCPMoSynthesis(FlowSynthesis[MiniCPMoOptions]):
             yield span
             stream.take_tokens(span)
 
+        self._text_was_cut = text_was_cut
         return "limit" if text_was_cut or stream.cut_short else "end"
 
 # %% ../../../nbs/models/minicpmo/model.ipynb #44c5b86e
 def _cosyvoice_files(checkpoint: Checkpoint) -> Checkpoint:
+    if checkpoint.decoder is not None:
+        return checkpoint.decoder
     bundled = checkpoint.within("assets/CosyVoice2-0.5B")
     if bundled.find("cosyvoice2.yaml"):
         return bundled
-    return Checkpoint("FunAudioLLM/CosyVoice2-0.5B")
+    return borrowed("FunAudioLLM/CosyVoice2-0.5B", "cosyvoice2.yaml")
 
 # %% ../../../nbs/models/minicpmo/model.ipynb #35f7ea4f
 class MiniCPMo(FlowModel):
@@ -209,6 +222,8 @@ class MiniCPMo(FlowModel):
         self.tokenizer, controls = read_tokenizer(checkpoint)
         self.template_tokenizer = with_tags(self.tokenizer, controls)
         self.chat_tokenizer: Any = PreTrainedTokenizerFast(tokenizer_file=str(checkpoint.file("tokenizer.json")))
+        if checkpoint.find("tokenizer_config.json"):  # it lists the tokens that an answer may not hold
+            self.chat_tokenizer.bad_token_ids = checkpoint.json("tokenizer_config.json").get("bad_token_ids", [])
 
         with torch.device("meta"):
             self.network = MiniCPMoNetwork(config)

@@ -25,5 +25,6 @@ FAMILY = Family(
     model_type="minicpmo",
     model="ttsbook.models.minicpmo.model:MiniCPMo",
     options=MiniCPMoOptions,
+    borrows_decoder=True,
     listings=(Listing("minicpm-o-4.5", "openbmb/MiniCPM-o-4_5", 20.0, "Apache-2.0", "cloned"),),
 )

@@ -6,16 +6,20 @@
 __all__ = ['Qwen3Speaker', 'Qwen3Synthesis', 'untrained_qwen3', 'qwen3_weight_map', 'Qwen3TTS']
 
 # %% ../../../nbs/models/qwen3/model.ipynb #bcbeadf0
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from ...audio import resample
 from ...decoders.base import DecoderContext
 from ...engine.dual_ar_model import DualARModel, DualARSynthesis
+from ...engine.generation import FrameSource
+from ...engine.joins import JOIN_PAUSE, FirstSpeech
 from ...engine.pieces import Piece, speaker_of, split_text
 from ...engine.recorder import InputLabel
 from ...engine.request import Request
@@ -77,11 +81,14 @@ def _check_takes_instructions(config: Mapping[str, Any]) -> None:
         raise ValueError("this checkpoint cannot honour instruct=; Qwen3-TTS 1.7B CustomVoice and VoiceDesign can")
 
 # %% ../../../nbs/models/qwen3/model.ipynb #f1acf0b9
-_MOST_BYTES = 600
+_MOST_BYTES = 300
+_LONGEST_OWN_CLIP = 10  # seconds
 
 
 class Qwen3Synthesis(DualARSynthesis[Qwen3Options]):
     """One request to Qwen3-TTS."""
+
+    sentence_pause = JOIN_PAUSE
 
     def __init__(self, model: "Qwen3TTS", request: Request[Qwen3Options]) -> None:
         options = request.options
@@ -91,8 +98,12 @@ class Qwen3Synthesis(DualARSynthesis[Qwen3Options]):
             _check_takes_instructions(model.config)
         _language_id(self._talker, options.language, Qwen3Speaker())
 
+        if options.min_new_tokens is not None:
+            request = replace(request, sampler=replace(request.sampler, min_length=options.min_new_tokens))
         super().__init__(model, request, split_text(request.text, _MOST_BYTES))
-        self._default_speaker, self._speakers = model.speakers(options.voice, is_instructed)
+        self._default_speaker, self._speakers = model.speakers(options.voice)
+        self._first_speech = FirstSpeech(model.frame_rate) if self._default_speaker.embedding is None else None
+        self._has_new_speech = False
         known_speakers = [self._speaker(piece) for piece in self.known_pieces]
         self._first_speaker = known_speakers[0] if known_speakers else self._default_speaker
 
@@ -108,7 +119,24 @@ class Qwen3Synthesis(DualARSynthesis[Qwen3Options]):
     def _speaker(self, piece: Piece) -> Qwen3Speaker:
         return speaker_of(piece, self._speakers, self._default_speaker)
 
+    def remember(self, piece: Piece, source: FrameSource) -> None:
+        self._has_new_speech = self._first_speech is not None and self._first_speech.add(piece, source)
+
+    def _keep_the_voice(self) -> None:
+        """Make what has been said into the voice of what follows. A text of one piece never pays for this."""
+        assert self._first_speech is not None
+        self._has_new_speech = False
+        if self.model.speaker_encoder is None:
+            self._first_speech = None
+            message = "a described voice may change from piece to piece; for a long text, clone a sample with Base"
+            warnings.warn(message, stacklevel=2)
+            return
+        self._default_speaker = self.model.own_speaker(self._first_speech.text, self._first_speech.codes)
+        self._speakers = [self._default_speaker]
+
     def prompt(self, piece: Piece) -> Cursor:
+        if self._has_new_speech:
+            self._keep_the_voice()
         config = self.model.config
         speaker = self._speaker(piece)
         words = [*speaker.transcript, *self.model.tokenizer(piece.text)]
@@ -170,7 +198,8 @@ def untrained_qwen3(config: Mapping[str, Any]) -> tuple[Qwen3Network, SpeakerEnc
 
 def qwen3_weight_map(network: Qwen3Network, speaker_encoder: SpeakerEncoder | None) -> WeightMap:
     """Their weights in `model.safetensors`."""
-    weight_map = WeightMap()
+    # A fine-tune has a named speaker, but may still hold the encoder that it started with.
+    weight_map = WeightMap() if speaker_encoder is not None else WeightMap(unused=r"^speaker_encoder\.")
     network.add_to(weight_map)
     if speaker_encoder is not None:
         speaker_encoder.add_to(weight_map)
@@ -228,15 +257,13 @@ class Qwen3TTS(DualARModel):
     def start(self, request: Request[Qwen3Options]) -> Qwen3Synthesis:
         return Qwen3Synthesis(self, request)
 
-    def speakers(self, voice: Any, is_instructed: bool) -> tuple[Qwen3Speaker, list[Qwen3Speaker]]:
+    def speakers(self, voice: Any) -> tuple[Qwen3Speaker, list[Qwen3Speaker]]:
         """The speaker of untagged text, and those that the tags stand for."""
         talker = self.config["talker_config"]
         if self.voices:
             named = [_named_speaker(talker, name) for name in self.voices]
             if voice is not None:
                 return _named_speaker(talker, voice), named
-            if is_instructed:  # the instruction then describes the voice
-                return Qwen3Speaker(), named
             return named[0], named
 
         if self.speaker_encoder is None and voice is not None:
@@ -246,12 +273,28 @@ class Qwen3TTS(DualARModel):
         cloned = self.encoded_voices(voice) or [Qwen3Speaker()]
         return cloned[0], cloned
 
+    @property
+    def can_clone(self) -> bool:
+        return self.speaker_encoder is not None
+
+    def _embedding_of(self, clip: np.ndarray) -> Tensor:
+        assert self.speaker_encoder is not None
+        resampled = resample(clip, self.sample_rate, self.speaker_encoder.sample_rate)
+        return self.speaker_encoder(torch.from_numpy(resampled).to(self.device))
+
+    def own_speaker(self, text: str, codes: Tensor) -> Qwen3Speaker:
+        """The voice of the model's own `codes` for `text`."""
+        most_frames = int(_LONGEST_OWN_CLIP * self.frame_rate)
+        clip = self.codec.start(DecoderContext())(codes[:, :most_frames], True)
+        if codes.shape[1] > most_frames:  # after a long clip, the model hurries
+            return Qwen3Speaker(self._embedding_of(clip))
+        return Qwen3Speaker(self._embedding_of(clip), tuple(self.tokenizer(text)), codes)
+
     def encode_voice(self, voice: Voice) -> Qwen3Speaker:
         if voice.codes is not None or self.speaker_encoder is None:
             raise ValueError("Qwen3-TTS needs a voice's audio, for its speaker vector; codes alone will not do")
         clip = voice.clip(self.sample_rate)
-        resampled = resample(clip, self.sample_rate, self.speaker_encoder.sample_rate)
-        embedding = self.speaker_encoder(torch.from_numpy(resampled).to(self.device))
+        embedding = self._embedding_of(clip)
         if voice.text is None:
             return Qwen3Speaker(embedding)
 

@@ -18,6 +18,7 @@ class Qwen3Options(DualAROptions):
 
     language: str = option("auto", str, "the language of the text")
     instruct: str = option("", str, "how to speak, or what the voice is like, in words")
+    min_new_tokens: int | None = option(None, int, "the frames before which a piece may not end; 2 by default")
     non_streaming_mode: bool | None = option(
         None, bool, "read all of a piece before speaking; by default, all but Base do"
     )

@@ -1,4 +1,4 @@
-"""VoxCPM 0.5B and 1.5."""
+"""VoxCPM 0.5B and 1.5, and VoxCPM2."""
 
 from typing import TYPE_CHECKING, Any
 

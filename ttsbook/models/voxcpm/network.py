@@ -31,7 +31,7 @@ def _long_rope(lm: Mapping[str, Any], head_size: int) -> Rope:
     return replace(rope, amplitude=math.sqrt(1 + math.log(growth) / math.log(trained_length)))
 
 
-def _stack(lm: Mapping[str, Any], layers: int, own: Mapping[str, Any] | None = None) -> Transformer:
+def _stack(lm: Mapping[str, Any], layers: int, own: Mapping[str, Any] | None = None, rope: bool = True) -> Transformer:
     """A transformer like the language model `lm`. A small one has its `own` sizes, and is not causal."""
     if own is None:
         width = lm["hidden_size"]
@@ -51,7 +51,7 @@ def _stack(lm: Mapping[str, Any], layers: int, own: Mapping[str, Any] | None = N
             kv_heads=lm["num_key_value_heads"],
             head_size=head_size,
             mlp_width=mlp_width,
-            rope=_long_rope(lm, head_size),
+            rope=_long_rope(lm, head_size) if rope else None,
             norm_eps=lm["rms_norm_eps"],
             causal=own is None,
         )
@@ -99,9 +99,13 @@ class PatchFlow(nn.Module):
         times = times.to(next(self.parameters()).device)
         return times, self.time_mlp(times) + self.delta_time_mlp(torch.zeros_like(times[:1]))
 
-    def velocity(self, x: Tensor, conditions: Tensor, previous: Tensor) -> Tensor:
-        """For patches `x` [n, size, latent], their `conditions` [n, width], and the embedded `previous` patches."""
-        inputs = torch.cat([conditions[:, None], previous, self.in_proj(x.to(previous))], dim=1)
+    def leading_rows(self, guidance: Tensor, time: Tensor) -> Tensor:
+        """The inputs [n, rows, width] that carry the `guidance` [n, width] and the embedded `time` [width]."""
+        return (guidance + time)[:, None]
+
+    def velocity(self, x: Tensor, leading_rows: Tensor, previous: Tensor) -> Tensor:
+        """For patches `x` [n, size, latent], after their `leading_rows` and the embedded `previous` patches."""
+        inputs = torch.cat([leading_rows, previous, self.in_proj(x.to(previous))], dim=1)
         states = self.stack(inputs)[:, -x.shape[1] :]
         return self.out_proj(states).float()
 
@@ -114,7 +118,8 @@ class PatchFlow(nn.Module):
         remaining_embeddings = iter(time_embeddings)
 
         def guided_velocity(x: Tensor, _: Tensor) -> Tensor:
-            velocities = self.velocity(x.repeat(2, 1, 1), conditions + next(remaining_embeddings), previous)
+            leading_rows = self.leading_rows(conditions, next(remaining_embeddings))
+            velocities = self.velocity(x.repeat(2, 1, 1), leading_rows, previous)
             conditional, unconditional = velocities.chunk(2)
             return guide(conditional, unconditional, cfg, match=True)
 
@@ -125,6 +130,7 @@ class VoxNetwork(nn.Module):
     """All of VoxCPM but its autoencoder. `config` is the checkpoint's `config.json`."""
 
     lookups = ("words",)  # the embedding tables that may be quantised to int8
+    flow_type = PatchFlow
 
     def __init__(self, config: Mapping[str, Any]) -> None:
         super().__init__()
@@ -138,7 +144,7 @@ class VoxNetwork(nn.Module):
         # The two language models.
         self.words = nn.Embedding(lm["vocab_size"], width)
         self.base = _stack(lm, lm["num_hidden_layers"])
-        self.residual = _stack(lm, config["residual_lm_num_layers"])
+        self.residual = _stack(lm, config["residual_lm_num_layers"], rope=not config.get("residual_lm_no_rope"))
 
         # From a patch to their input.
         self.encoder = _stack(lm, encoder["num_layers"], encoder)
@@ -152,7 +158,7 @@ class VoxNetwork(nn.Module):
         self.from_residual = nn.Linear(width, flow_width)
         self.stop_in = nn.Linear(width, width)
         self.stop_out = nn.Linear(width, 2, bias=False)
-        self.flow = PatchFlow(config)
+        self.flow = self.flow_type(config)
 
     def embed(self, patches: Tensor) -> Tensor:
         """[n, size, latent] to input embeddings [n, width]."""
@@ -170,15 +176,23 @@ class VoxNetwork(nn.Module):
 
         states = base.read(torch.cat([text, sound])[None])[0]
         text_states, sound_states = states.tensor_split([len(ids)])
-        rounded = self.fsq(sound_states)
-        outline = torch.cat([text_states, rounded])[-1:]
+        outline = torch.cat([text_states, self.fsq(sound_states)])
 
-        detail = residual.read(torch.cat([text_states, rounded + sound])[None])[:, -1]
-        return self.heads(outline, detail)
+        sound = torch.cat([torch.zeros_like(text), sound])  # text has none
+        detail = residual.read(self.residual_input(outline, sound)[None])[:, -1]
+        return self.heads(outline[-1:], detail)
+
+    def residual_input(self, outline: Tensor, sound: Tensor) -> Tensor:
+        """What the residual model reads, from the base model's rounded states and the embedded patches."""
+        return outline + sound
+
+    def guidance(self, outline: Tensor, detail: Tensor) -> Tensor:
+        """What the flow is told by the two models."""
+        return self.from_base(outline) + self.from_residual(detail)
 
     def heads(self, outline: Tensor, detail: Tensor) -> tuple[Tensor, Tensor]:
-        """The flow's guidance [n, flow width], and logits [n, 2] for going on and for stopping."""
-        guidance = self.from_base(outline) + self.from_residual(detail)
+        """The flow's guidance, and logits [n, 2] for going on and for stopping."""
+        guidance = self.guidance(outline, detail)
         return guidance, self.stop_out(F.silu(self.stop_in(outline)))
 
 # %% ../../../nbs/models/voxcpm/network.ipynb #e8f2686c
@@ -190,6 +204,7 @@ _PART_NAMES = {
     "fsq": "fsq_layer",
     "from_base": "lm_to_dit_proj",
     "from_residual": "res_to_dit_proj",
+    "fusion": "fusion_concat_proj",  # in VoxCPM2 alone
     "stop_in": "stop_proj",
     "stop_out": "stop_head",
     "flow.in_proj": f"{_FLOW}.in_proj",
@@ -204,7 +219,8 @@ def network_weight_map(network: VoxNetwork) -> WeightMap:
     """The network's weights in the checkpoint."""
     weight_map = WeightMap()
     for ours, theirs in _PART_NAMES.items():
-        weight_map.add(network.get_submodule(ours), theirs)
+        if ours != "fusion" or hasattr(network, ours):
+            weight_map.add(network.get_submodule(ours), theirs)
 
     weight_map.add_transformer(network.base, "base_lm", LLAMA_NAMES)
     weight_map.add_transformer(network.residual, "residual_lm", LLAMA_NAMES)
