@@ -2,6 +2,7 @@
 
     python benchmarks/mini.py prompts CLIPS     # a folder of speech, with transcripts.tsv: a name, a tab, a text
     python benchmarks/mini.py policies TEXT     # a sentence a line; about a hundred of them
+    python benchmarks/mini.py chapter TEXT      # any long prose
     python benchmarks/mini.py flow
     python benchmarks/mini.py finetune FOLDER   # a new folder, for five minutes of Piper's cori and the result
 
@@ -12,6 +13,7 @@ import argparse
 import random
 import time
 import warnings
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -185,6 +187,40 @@ def policies(args: argparse.Namespace) -> None:
 # The flow
 
 
+def chapter(args: argparse.Namespace) -> None:
+    """Whether one long stream keeps its pitch and its pace, and all its sentences."""
+    mini = ttsbook.load("mini")
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        chunks = list(mini.stream(args.path.read_text(encoding="utf-8"), seed=0))
+
+    texts: list[str] = []
+    clips: list[np.ndarray] = []
+    parts = []
+    for chunk in chunks:
+        if chunk.text:  # and not a pause
+            parts.append(chunk.audio)
+        if chunk.ends_text:
+            texts.append(chunk.text)
+            clips.append(np.concatenate(parts))
+            parts = []
+
+    tenth = len(texts) // 10
+    for name, span in {"first": slice(tenth), "last": slice(-tenth, None)}.items():
+        pace = sum(len(mini.symbols(text)) for text in texts[span]) / sum(map(len, clips[span])) * SAMPLE_RATE
+        print(f"the {name} tenth: median F0 {median_f0(clips[span]):.1f} Hz, {pace:.2f} symbols a second")
+
+    # A sentence counts as lost if less than half of its words are heard.
+    normalise = shared_transcriber().normalise
+    lost = []
+    for text, clip in zip(texts, clips, strict=True):
+        heard = ttsbook.transcribe((clip, SAMPLE_RATE))
+        words = normalise(text).split()
+        found = Counter(words) & Counter(normalise(heard).split())
+        if 2 * found.total() < len(words):
+            lost.append((text, heard))
+    print(f"{len(texts)} pieces, {len(caught)} warnings, lost: {lost}")
+
+
 def frechet_distance(first: torch.Tensor, second: torch.Tensor) -> float:
     """Between Gaussians fitted to two sets of vectors [n, width]."""
     first_covariance = first.T.double().cov()
@@ -273,7 +309,7 @@ def finetune(args: argparse.Namespace) -> None:
 
 def main() -> None:
     """Print one table."""
-    measurements = {"prompts": prompts, "policies": policies, "flow": flow, "finetune": finetune}
+    measurements = {"prompts": prompts, "policies": policies, "chapter": chapter, "flow": flow, "finetune": finetune}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("measurement", choices=measurements)
     parser.add_argument("path", type=Path, nargs="?")

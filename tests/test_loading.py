@@ -1,5 +1,6 @@
 """Loading published checkpoints: from a stand-in for the hub, and from damaged folders."""
 
+import errno
 import hashlib
 import json
 import threading
@@ -12,6 +13,7 @@ from safetensors.torch import load_file, save_file
 
 import ttsbook
 from ttsbook.loading import hardware
+from ttsbook.loading.hub import Checkpoint
 from ttsbook.testing.miniature import write_miniature
 
 pytestmark = pytest.mark.filterwarnings("ignore:the speech was cut short", "ignore:Fish Speech is under")
@@ -28,16 +30,24 @@ def hub(tmp_path, monkeypatch):
             path = server.root / repository / rest.partition("/")[2]
             content = path.read_bytes() if rest and path.is_file() else b""
             found, known = rest and path.is_file(), (server.root / repository).is_dir()
-            self.send_response(200 if found else 404)
-            if not found:
+            start = int(self.headers.get("Range", "bytes=0-").removeprefix("bytes=").partition("-")[0])
+            is_gated = repository.startswith("gated/")
+            self.send_response(403 if is_gated else 404 if not found else 206 if start else 200)
+            if is_gated:
+                self.send_header("X-Error-Code", "GatedRepo")
+            elif not found:
                 self.send_header("X-Error-Code", "EntryNotFound" if known else "RepoNotFound")
             self.send_header("X-Repo-Commit", COMMIT)
             self.send_header("ETag", f'"{hashlib.sha256(content).hexdigest()}"')
-            self.send_header("Content-Length", str(len(content)))
+            self.send_header("Content-Length", str(len(content) - start))
+            if start:
+                self.send_header("Content-Range", f"bytes {start}-{len(content) - 1}/{len(content)}")
             self.end_headers()
             if found and self.command == "GET":
                 server.fetched.append(rest.partition("/")[2])
-                self.wfile.write(content)
+                server.starts.append(start)
+                self.wfile.write(content[start : server.break_at])
+                server.break_at = None
 
         def do_GET(self):
             self.do_HEAD()
@@ -47,6 +57,7 @@ def hub(tmp_path, monkeypatch):
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.root, server.fetched, address = tmp_path / "hub", [], f"http://127.0.0.1:{server.server_port}"
+        server.starts, server.break_at = [], None
         monkeypatch.setattr(constants, "ENDPOINT", address)
         monkeypatch.setattr(
             constants, "HUGGINGFACE_CO_URL_TEMPLATE", address + "/{repo_id}/resolve/{revision}/{filename}"
@@ -90,6 +101,46 @@ def test_hub_failures_name_their_cause(hub, monkeypatch):
     hub.shutdown()
     hub.server_close()
     with pytest.raises(ConnectionError, match=r"Qwen3-TTS-12Hz-0.6B-Base.*network"):
+        ttsbook.load("qwen3-tts-0.6b")
+
+
+def test_the_size_and_the_licence_come_before_the_first_byte_and_only_then(hub, caplog):
+    write_miniature("qwen3", hub.root / "Qwen/Qwen3-TTS-12Hz-0.6B-Base")
+    fetched_by_then = []
+    caplog.handler.addFilter(
+        lambda record: record.name != "ttsbook.loading.hub" or not fetched_by_then.append(len(hub.fetched))
+    )
+    for _ in range(2):
+        ttsbook.load("qwen3-tts-0.6b")
+    assert fetched_by_then == [0] and "about 2.5 GB in all; its licence is Apache-2.0" in caplog.text
+
+
+def test_a_broken_download_goes_on_from_where_it_stopped(hub, monkeypatch):
+    monkeypatch.setattr("time.sleep", lambda seconds: None)
+    monkeypatch.setattr(constants, "DOWNLOAD_CHUNK_SIZE", 1000)
+    content = bytes(range(256)) * 400
+    (hub.root / "some/body").mkdir(parents=True)
+    (hub.root / "some/body/weights.bin").write_bytes(content)
+    hub.break_at = 50_000
+    assert Checkpoint("some/body").file("weights.bin").read_bytes() == content
+    assert hub.starts == [0, 50_000]
+
+
+def test_gated_misspelt_full_and_offline_each_get_their_own_message(hub, monkeypatch):
+    write_miniature("qwen3", hub.root / "Qwen/Qwen3-TTS-12Hz-0.6B-Base")
+    with pytest.raises(PermissionError, match="is gated: accept its terms"):
+        ttsbook.load("gated/model")
+    with pytest.raises(ValueError, match=r"did you mean 'qwen3-tts-0\.6b'"):
+        ttsbook.load("qwen-tts-0.6b")
+
+    def on_a_full_disk(*arguments, **options):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("huggingface_hub.file_download.http_get", on_a_full_disk)
+    with pytest.raises(OSError, match=r"too full for config\.json"):
+        ttsbook.load("qwen3-tts-0.6b")
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    with pytest.raises(ConnectionError, match="HF_HUB_OFFLINE is set"):
         ttsbook.load("qwen3-tts-0.6b")
 
 
@@ -155,7 +206,7 @@ def test_configs_that_we_cannot_run_are_refused_by_name(tmp_path):
     path = write_miniature("fish", tmp_path) / "config.json"
     config = json.loads(path.read_text())
     for changed, message in [
-        (config | {"model_type": "dual_ar"}, "'dual_ar'"),
+        (config | {"model_type": "dual_ar"}, "before S2"),
         (config | {"text_config": config["text_config"] | {"use_moe": True}}, "use_moe"),
         ({key: value for key, value in config.items() if key != "text_config"}, "lacks 'text_config'"),
     ]:

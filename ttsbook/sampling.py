@@ -387,7 +387,6 @@ PRESETS: Mapping[str, Sampler] = MappingProxyType(
             temperature=0.9,
             top_k=50,
             top_k_keeps_ties=True,
-            top_p_inclusive=False,
             repetition_penalty=1.05,
             min_length=2,
         ),

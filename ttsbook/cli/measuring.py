@@ -14,42 +14,43 @@ from typing import Any
 import torch
 
 from ..api import load
-from ..audio.transcriber import Transcriber
 from .option_flags import given_settings
 from .speaking import chosen_model, chosen_voice
 from ..engine.text_to_speech import TextToSpeech
 from ..evaluation.benchmark import benchmark
-from ..evaluation.check import speak_sentences, verdict
+from ..evaluation.check import ModelCheck
 from ..evaluation.endurance import endurance_table, endure
 from ..evaluation.perplexity import compare_windows, perplexity_rows
-from ..evaluation.quality import evaluate
+from ..evaluation.quality import borrowed_voice, evaluate
 from ..evaluation.report import setup_rows
 from ..loading.files import check_writable, write_whole
 from ..text.files import read_text
 from ..text.splitting import clean
 from ..text.tables import markdown_table
-from ..voice import Voice
 
 # %% ../../nbs/internals/cli/measuring.ipynb #a1d3e308
 def _model_and_settings(args: argparse.Namespace) -> tuple[TextToSpeech, dict[str, Any]]:
     voice = chosen_voice(args)
     tts = chosen_model(args)
     if voice is None and tts.needs_voice:
-        words = "Here is a voice to borrow, for a model that has none."
-        voice = Voice(load("tiny").say(words, seed=0), words)
+        voice = borrowed_voice()
     return tts, given_settings(args) | {"voice": voice}
 
 
 def run_check(args: argparse.Namespace) -> int:
     """The `ttsbook check` command. Its status is 1 if the model fails."""
     tts, settings = _model_and_settings(args)
-    transcriber = Transcriber()
-    takes = speak_sentences(tts, **settings)
-    heard = transcriber.transcribe([take.clip for take in takes])
+    check = ModelCheck(tts, settings)
+    print("| Stage | Result | Evidence |\n|---|---|---|", flush=True)
+    failed = []
+    for result in check.run():  # a large model on a CPU takes minutes, so each is shown as it comes
+        print(f"| {result.stage} | {result.outcome} | {result.evidence.replace('|', ' ')} |", flush=True)
+        if result.outcome == "FAILED":
+            failed.append(result.stage)
 
-    report, passed = verdict(takes, heard, transcriber.normalise)
-    print(markdown_table(["Model", tts.name], setup_rows(tts)), report, sep="\n\n")
-    return 0 if passed else 1
+    print(f"\n{markdown_table(['Model', tts.name], setup_rows(tts))}\n")
+    print(f"FAILED: {', '.join(failed)}" if failed else "passed")
+    return 1 if failed else 0
 
 
 def run_bench(args: argparse.Namespace) -> None:

@@ -243,7 +243,7 @@ COMMANDS = (
     ),
     Command(
         name="check",
-        summary="speak a few sentences, and report word error and speed",
+        summary="test a model stage by stage, and say which stage fails",
         run="ttsbook.cli.measuring:run_check",
         add_flags=_add_check_flags,
     ),

@@ -94,7 +94,7 @@ class RunLoop:
 
             if isinstance(item, Piece):
                 if last_chunk is not None and last_piece is not None:
-                    yield from self._join(last_chunk, item)
+                    yield from self._join(last_piece, last_chunk, item)
                 last_chunk = yield from self._speak_with_retries(item)
             elif last_chunk is None:
                 self._pause += item  # its chunk must wait for the first codes, to have their shape
@@ -106,8 +106,9 @@ class RunLoop:
         if last_chunk is None:
             raise ValueError(NOTHING_TO_SAY)
 
-    def _join(self, last_chunk: Chunk, piece: Piece) -> Iterator[Chunk]:
-        seconds = pause_between(last_chunk.text, piece, self._synthesis.sentence_pause)
+    def _join(self, last_piece: Piece, last_chunk: Chunk, piece: Piece) -> Iterator[Chunk]:
+        last_text = last_piece.text or last_chunk.text  # a piece that was still arriving had none at its start
+        seconds = pause_between(last_text, piece, self._synthesis.sentence_pause)
         if seconds:
             pause = replace(_empty_chunk(last_chunk), pause=seconds / (self._request.options.speed or 1))
             yield self._numbered(pause, is_final=False)

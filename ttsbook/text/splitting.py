@@ -167,7 +167,7 @@ _MARK = re.compile(f"[{STOPS}{COMMAS}] |[{WIDE_STOPS}{WIDE_COMMAS}][”’」』
 _SEAMS = [
     re.compile("(?<=[ぁ-ゖ])(?=[一-鿿ァ-ヺ])"),  # after a Japanese word's ending, which is in hiragana
     re.compile("(?<=[的了和是在])(?=[一-鿿])"),  # after one of the commonest Chinese words
-    re.compile("(?<=[ぁ-ゖ一-鿿])(?=[一-鿿A-Za-z0-9])"),  # at least not inside a number or an English word
+    re.compile("(?<=[ぁ-ゖ一-鿿])(?=[一-鿿A-Za-z0-9])|(?<=[A-Za-z0-9])(?=[ぁ-鿿])"),  # not inside an English word
 ]
 
 

@@ -27,11 +27,11 @@ from ...loading.tensor_files import TensorFiles
 from ...loading.weight_map import WeightMap, WeightRule, folded_weight
 
 # %% ../../../nbs/models/voxcpm/vae.ipynb #fd1d979e
-def _encoder(channels: int, strides: list[int], latent_width: int) -> Chain:
+def _encoder(channels: int, strides: list[int], latent_width: int, pads_too_much: bool) -> Chain:
     layers: list[nn.Module] = [PadToStride(math.prod(strides)), Conv(1, channels, 7)]
     for stride in strides:
         kernel = 2 * stride
-        if stride % 2 == 1:
+        if stride % 2 == 1 and pads_too_much:
             kernel += 1  # room for a zero, which delays the output by one sample
 
         layers += residual_units(channels, depthwise=True)
@@ -95,7 +95,8 @@ class AudioVAE(WaveCodec):
     def __init__(self, config: Mapping[str, Any]) -> None:
         super().__init__()
         given = config.get("audio_vae_config") or {}
-        sizes = (_DEFAULTS_2 if config.get("architecture") == "voxcpm2" else _DEFAULTS) | given
+        is_second = config.get("architecture") == "voxcpm2"
+        sizes = (_DEFAULTS_2 if is_second else _DEFAULTS) | given
         if sizes["use_noise_block"] or not sizes["depthwise"]:
             raise ValueError("ttsbook runs VoxCPM's autoencoder as published: depthwise, and with no noise blocks")
 
@@ -110,7 +111,7 @@ class AudioVAE(WaveCodec):
         self.width = sizes["latent_dim"]
         self.patch_size = config["patch_size"]
 
-        self.encoder = _encoder(sizes["encoder_dim"], sizes["encoder_rates"], self.width)
+        self.encoder = _encoder(sizes["encoder_dim"], sizes["encoder_rates"], self.width, pads_too_much=not is_second)
         self.front = Chain()  # where the other codecs have a transformer
         self.back = _decoder(
             sizes["decoder_dim"], sizes["decoder_rates"], self.width, bool(sizes.get("sr_bin_boundaries"))
