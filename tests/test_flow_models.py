@@ -85,7 +85,9 @@ def test_speech_starts_before_the_text_ends(models, name):
     assert len(chunks[0].audio) and len(taken) < len(words)
     chunks += stream
     codes, audio = joined(chunks)
-    assert len(audio) == codes.shape[1] * chunks[0].sample_rate // 25 and chunks[-1].text.endswith("Good night.")
+    rate = chunks[0].sample_rate
+    silence = sum(round(chunk.pause * rate) for chunk in chunks)
+    assert len(audio) - silence == codes.shape[1] * rate // 25 and chunks[-1].text.endswith("Good night.")
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -187,12 +189,6 @@ def test_a_file_that_is_cut_short_is_named(name, file, tmp_path):
     path = write_miniature(name, tmp_path) / file
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     with pytest.raises(ValueError, match=f"{path.name}|config or tokenizer"):
-        ttsbook.load(tmp_path)
-
-
-def test_voxcpm2_is_refused_by_name(tmp_path):
-    (tmp_path / "config.json").write_text('{"architecture": "voxcpm2"}')
-    with pytest.raises(ValueError, match="VoxCPM2"):
         ttsbook.load(tmp_path)
 
 

@@ -63,8 +63,8 @@ def test_a_cloned_stream_is_the_same_in_any_chunks_and_beside_others(model):
     for chunks in runs:
         assert torch.equal(codes(chunks), speech.codes) and [c.is_final for c in chunks].index(True) == len(chunks) - 1
         assert np.abs(np.concatenate([chunk.audio for chunk in chunks]) - speech.audio).max() < 1e-4
-        first, second = (chunk.text for chunk in chunks if chunk.timing.prefill_ms)
-        assert f"{first} {second}" == text.strip()
+        pieces = [chunk.text for chunk in chunks if chunk.timing.prefill_ms]
+        assert len(pieces) > 1 and " ".join(pieces) == text.strip()
 
 
 def test_greedy_is_greedy_in_every_codebook(model):

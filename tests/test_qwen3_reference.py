@@ -71,7 +71,10 @@ def check_run(tts, name, run, voice, monkeypatch):
 @pytest.mark.parametrize("name", VARIANTS["runs"])
 def test_named_and_designed_voices(variants, name, monkeypatch):
     assert VARIANTS["tolerance"].items() <= BASE["tolerance"].items()
-    check_run(variants, name, run := VARIANTS["runs"][name], run.get("speaker"), monkeypatch)
+    run = VARIANTS["runs"][name]
+    if "speaker" not in run:  # one checkpoint stands for both kinds, and VoiceDesign has no built-in voices
+        monkeypatch.setattr(variants, "voices", [])
+    check_run(variants, name, run, run.get("speaker"), monkeypatch)
 
 
 @pytest.mark.slow

@@ -1,5 +1,6 @@
 """Rows join and leave between frames, and one that waits for text holds up nobody."""
 
+import math
 import queue
 import threading
 
@@ -119,13 +120,23 @@ def test_only_so_many_rows_run_at_once(tts, batch_sizes):
     assert max(batch_sizes) == 16
 
 
-def test_a_lone_streams_text_is_read_on_its_callers_thread_in_its_callers_mode(tts):
+def test_a_lone_streams_text_is_read_in_its_callers_mode_and_with_no_timed_wait_on_its_thread(tts):
     def writer():
-        assert threading.current_thread() is caller and not torch.is_inference_mode_enabled()
-        yield "Hello."
+        for sentence in ("Hello. ", "Bye."):
+            seen.add((threading.current_thread(), torch.is_inference_mode_enabled(), torch.is_grad_enabled()))
+            yield sentence
 
-    caller = threading.current_thread()
-    assert list(tts.stream(writer()))[-1].stop_reason == "end"
+    seen = set()
+    tts.say(writer())
+    list(tts.stream(writer(), text_wait=math.inf))
+    assert seen == {(threading.current_thread(), False, True)}
+
+    for mode, is_inference in [(torch.no_grad, False), (torch.inference_mode, True)]:
+        seen = set()
+        with mode():
+            list(tts.stream(writer()))
+        ((_, *modes),) = seen
+        assert modes == [is_inference, False]
 
 
 def test_an_interrupt_ends_the_stream_and_leaves_the_model_usable(tts):

@@ -19,7 +19,7 @@ from ttsbook.transformer import AttentionRecorder
 from ttsbook.window import policies
 
 pytestmark = pytest.mark.filterwarnings("ignore:the speech was cut short", "ignore:this model has no voice")
-TEXT = "Hi there, you"
+TEXT = "Hi there, you."
 TRACE_VIEWERS = (ui.attention, ui.tokens, ui.sampling_lab, ui.vocoder_lab, ui.rope_view)
 
 

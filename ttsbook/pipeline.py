@@ -60,7 +60,7 @@ def _serve(message: bytes) -> bytes:
     method, *arguments = pickle.loads(message)
     return pickle.dumps(method(_THIS_PROCESS, *arguments))
 
-# %% ../nbs/internals/pipeline.ipynb #ee6c8a02
+# %% ../nbs/internals/pipeline.ipynb #b1f4ec46
 _SHARED_ATTRIBUTES = (
     "name origin network device sample_rate frame_rate voices "
     "options_type sampler code_sampler needs_voice always_normalizes normalizes_by_default text_grows"
@@ -127,7 +127,7 @@ class Pipeline(TextToSpeech):
             chunk = yield from wait_for(generator_thread.submit(_next_chunk, silent).result)
             while chunk is not None:
                 ahead = generator_thread.submit(_next_chunk, silent)
-                if not chunk.pause:
+                if not chunk.is_only_a_pause:
                     audio = yield from wait_for(self._ask(_DecoderProcess.decode_chunk, key, chunk))
                     chunk = replace(chunk, audio=audio)
                 yield chunk

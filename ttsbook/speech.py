@@ -82,7 +82,7 @@ class Speech:
         label = "cut short" if self.stop_reason == "limit" else ""
         return Player(self.audio, self.sample_rate, label, spectrogram=True)._repr_html_()
 
-# %% ../nbs/internals/speech.ipynb #2755c423
+# %% ../nbs/internals/speech.ipynb #b04678e1
 @dataclass(frozen=True, eq=False)
 class Chunk:
     """The next stretch of a stream. Only the final chunk has a `stop_reason`; a closed stream has none."""
@@ -107,7 +107,7 @@ class Chunk:
     words_are_estimates: bool = field(default=False, repr=False)
 
     # What the engine needs to finish a chunk, and to time its words.
-    pause: float = field(default=0.0, repr=False)  # it is so many seconds of silence, and has no codes
+    pause: float = field(default=0.0, repr=False)  # the seconds of silence with which its audio opens
     ends_text: bool = field(default=False, repr=False)  # all of `text` has now been spoken
     phonemes_so_far: tuple[tuple[str, float], ...] = field(default=(), repr=False)  # of an unfinished piece
     expected_words: tuple[Word, ...] = field(default=(), repr=False)  # the rest of its piece, at a usual pace
@@ -121,6 +121,11 @@ class Chunk:
     def mulaw(self) -> bytes:
         """The audio as G.711 mu-law. A telephone also needs `sample_rate=8000`."""
         return mulaw(self.audio)
+
+    @property
+    def is_only_a_pause(self) -> bool:
+        """Whether it stands for a pause tag, and so has nothing for an audio decoder."""
+        return self.pause > 0 and self.codes.shape[1] == 0 and self.decoder_context is None and not self.flush
 
     @property
     def is_final(self) -> bool:

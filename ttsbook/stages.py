@@ -205,7 +205,7 @@ class _GeneratorStage(_Stage):
         codes = torch.cat([chunk.codes for chunk in chunks], dim=1)
         return Payload(codes, self.sample_rate, stop=not poll.streaming, _chunks=chunks)
 
-# %% ../nbs/internals/stages.ipynb #b78a784e
+# %% ../nbs/internals/stages.ipynb #f1721391
 def _bare_codes(poll: _Poll, decoder: AudioDecoder) -> Tensor | None:
     """The request's codes or latents as [rows, frames], or None if it has none."""
     given = unwrapped(poll.request.get("latents", poll.request.get("codes")))
@@ -248,9 +248,8 @@ class _DecoderStage(_Stage):
             poll.handle.state = stream
             parts = [NO_SAMPLES]
             for chunk in payload._chunks:
-                if chunk.pause:
-                    parts.append(np.zeros(round(chunk.pause * self.sample_rate), np.float32))
-                else:
+                parts.append(np.zeros(round(chunk.pause * self.sample_rate), np.float32))
+                if not chunk.is_only_a_pause:
                     parts.append(stream.decode(chunk.codes, chunk.decoder_context, chunk.flush))
             audio = np.concatenate(parts)
             return replace(payload, values=torch.from_numpy(audio), _chunks=())

@@ -128,7 +128,7 @@ class _WordTimer:
             Word(offset + first, offset + last, word.written) for word, (first, last) in timed if word.written
         ]
 
-# %% ../../nbs/internals/engine/delivery.ipynb #a1e0faf3
+# %% ../../nbs/internals/engine/delivery.ipynb #7e85ab17
 class Delivery:
     """Finishes the chunks of one request."""
 
@@ -142,8 +142,6 @@ class Delivery:
         self._samples = 0  # so far, at the model's rate
 
     def _stretched(self, chunk: Chunk) -> np.ndarray:
-        if chunk.pause:
-            return np.zeros(round(chunk.pause * self._model_rate), np.float32)
         if self._speed == 1 or (self._stretcher is None and len(chunk.audio) == 0):
             return chunk.audio
 
@@ -155,8 +153,9 @@ class Delivery:
 
     def finish(self, chunk: Chunk) -> Chunk:
         """`chunk` as the caller gets it."""
-        audio = self._stretched(chunk)
-        start = self._samples / self._model_rate
+        silence = np.zeros(round(chunk.pause * self._model_rate), np.float32)
+        audio = np.concatenate([silence, self._stretched(chunk)])
+        start = (self._samples + len(silence)) / self._model_rate
         self._samples += len(audio)
         words, expected = self._timer.words_of(chunk, start, self._samples / self._model_rate)
 

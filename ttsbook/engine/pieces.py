@@ -6,7 +6,7 @@
 __all__ = ['NOTHING_TO_SAY', 'LONGEST_LIVE_PHRASE', 'Speaker', 'TextSource', 'Piece', 'as_paragraph', 'split_text', 'speaker_of',
            'normalized']
 
-# %% ../../nbs/internals/engine/pieces.ipynb #1e6a03ed
+# %% ../../nbs/internals/engine/pieces.ipynb #ceeb8192
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,7 +14,7 @@ from typing import TypeVar
 
 from ..text.live import SENTENCE_BREAK, phrases
 from ..text.markup import without_markup
-from ..text.normalization import read_aloud
+from ..text.normalization import read_if_english
 from ..text.packing import fit
 from ..text.splitting import gap_after, has_words, paragraphs, turns, visible
 from ..text.written_words import NORMALIZED_PHRASE
@@ -103,14 +103,14 @@ def speaker_of(piece: Piece, speakers: Sequence[Speaker], default: Speaker) -> S
         raise ValueError(f"there is no speaker {piece.speaker}: this request has {len(speakers)}, numbered from 0")
     return speakers[piece.speaker]
 
-# %% ../../nbs/internals/engine/pieces.ipynb #13ed0308
+# %% ../../nbs/internals/engine/pieces.ipynb #f9625d74
 def normalized(fragments: Iterable[str], mark_sentences: bool = False, spell_numbers: bool = True) -> Iterator[str]:
     """The text with no markup and its numbers spelt out, a phrase at a time. Speaker tags are kept."""
     last_speaker = None
     for phrase in phrases(without_markup(fragments), NORMALIZED_PHRASE):
         tag = "" if phrase.speaker == last_speaker else f"<|speaker:{phrase.speaker}|>"
         opening = "\n\n" if phrase.opens_paragraph else ""
-        text = read_aloud(phrase.text) if spell_numbers else phrase.text
+        text = read_if_english(phrase.text) if spell_numbers else phrase.text
         ending = gap_after(text)
         if mark_sentences and not phrase.goes_on:  # a heading has no full stop to keep it from what follows
             ending = SENTENCE_BREAK

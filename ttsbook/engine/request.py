@@ -6,7 +6,8 @@
 __all__ = ['OptionsT', 'SHARED_SAMPLER_SETTINGS', 'Request', 'check_text', 'list_in_words', 'with_overrides', 'RequestDefaults',
            'parse_settings', 'parse_request']
 
-# %% ../../nbs/internals/engine/request.ipynb #328fde9e
+# %% ../../nbs/internals/engine/request.ipynb #d9f81a10
+import math
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -22,6 +23,7 @@ from ..processors import LogitsProcessor
 from ..sampling import Sampler
 from ..text.files import MOST_CHARACTERS
 from ..text.pauses import TEXT_WAIT
+from ..torch_state import callers_modes
 from ..transformer import AttentionRecorder
 
 # %% ../../nbs/internals/engine/request.ipynb #90e9cf58
@@ -121,7 +123,7 @@ def with_overrides(sampler: Sampler, options: Options, names: Sequence[str] = SH
             overrides[name] = value
     return replace(sampler, **overrides)
 
-# %% ../../nbs/internals/engine/request.ipynb #4f038061
+# %% ../../nbs/internals/engine/request.ipynb #1b4089b2
 class RequestDefaults(Protocol):
     """What the parser needs to know of a model."""
 
@@ -156,7 +158,9 @@ def _script(model: RequestDefaults, text: str | Iterable[str], options: Options,
         return "".join(phrases).strip() if isinstance(segment, str) else phrases
 
     text_wait = TEXT_WAIT if options.text_wait is None else options.text_wait
-    return Script(checked, prepare, closed, text_wait=text_wait, first_clause=bool(options.first_clause))
+    return Script(
+        checked, prepare, closed, text_wait=text_wait, first_clause=bool(options.first_clause), context=callers_modes()
+    )
 
 
 def parse_request(
@@ -170,6 +174,8 @@ def parse_request(
     options = parse_settings(model.options_type, settings)
     if options.retries and not whole:
         raise ValueError("a stream cannot take back what it has sent, so it cannot honour retries=; say can")
+    if whole and options.text_wait is None:  # nobody is listening yet
+        options = replace(options, text_wait=math.inf)
     if whole and options.chunk_frames is None:
         options = replace(options, chunk_frames=_WHOLE_CHUNK_FRAMES)
 

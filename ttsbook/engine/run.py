@@ -26,7 +26,7 @@ from .script import Segment
 from .synthesis import Synthesis
 from ..speech import Chunk
 
-# %% ../../nbs/internals/engine/run.ipynb #8c390e3c
+# %% ../../nbs/internals/engine/run.ipynb #7d1cad02
 class Speaking(Protocol):
     """What the run loop needs to know of a model."""
 
@@ -45,7 +45,8 @@ class RunLoop:
         self._model = model
         self._request = request
         self._synthesis = model.start(request)
-        self._pause = 0.0  # seconds of silence that are due
+        self._pause = 0.0  # the seconds that a tag has asked for before the first word
+        self._join_pause = 0.0  # and those that are due before the next chunk, as it opens a piece
 
         # A whole text's later segments are checked now, so that a mistake in any is refused at the call.
         script = request.script
@@ -94,7 +95,7 @@ class RunLoop:
 
             if isinstance(item, Piece):
                 if last_chunk is not None and last_piece is not None:
-                    yield from self._join(last_piece, last_chunk, item)
+                    self._join_pause = self._pause_at_join(last_piece, last_chunk, item)
                 last_chunk = yield from self._speak_with_retries(item)
             elif last_chunk is None:
                 self._pause += item  # its chunk must wait for the first codes, to have their shape
@@ -106,12 +107,10 @@ class RunLoop:
         if last_chunk is None:
             raise ValueError(NOTHING_TO_SAY)
 
-    def _join(self, last_piece: Piece, last_chunk: Chunk, piece: Piece) -> Iterator[Chunk]:
+    def _pause_at_join(self, last_piece: Piece, last_chunk: Chunk, piece: Piece) -> float:
         last_text = last_piece.text or last_chunk.text  # a piece that was still arriving had none at its start
         seconds = pause_between(last_text, piece, self._synthesis.sentence_pause)
-        if seconds:
-            pause = replace(_empty_chunk(last_chunk), pause=seconds / (self._request.options.speed or 1))
-            yield self._numbered(pause, is_final=False)
+        return seconds / (self._request.options.speed or 1)
 
     def _speak_with_retries(self, piece: Piece) -> Generator[Chunk | Advance | Wait, None, Chunk]:
         """Yield the chunks of `piece`, but return its last. While it may yet be made again, they are held back."""
@@ -219,6 +218,8 @@ class RunLoop:
             chunk.timing, chunk_index=self._chunks_sent, total_steps_so_far=self._frames_sent, is_final=is_final
         )
         self._chunks_sent += 1
+        chunk = replace(chunk, pause=chunk.pause + self._join_pause)
+        self._join_pause = 0.0
 
         if not is_final:
             return replace(chunk, timing=timing, stop_reason=None)

@@ -5,11 +5,9 @@
 # %% auto #0
 __all__ = ['Run', 'Row', 'Scheduler', 'run_rows']
 
-# %% ../../nbs/internals/engine/scheduler.ipynb #0bee2cbd
+# %% ../../nbs/internals/engine/scheduler.ipynb #7b0ef57d
 import math
-import queue
 import threading
-import weakref
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, field
@@ -20,24 +18,10 @@ from ..checks import check_number
 from .generation import Advance, Wait, advance_all
 from ..speech import Chunk
 from ..speed.capture import without_cudnn_attention
+from ..threads import TaskThread
 
-# %% ../../nbs/internals/engine/scheduler.ipynb #ca71067c
+# %% ../../nbs/internals/engine/scheduler.ipynb #f5c7f5e8
 Run = Generator[Chunk | Advance | Wait, None, None]
-
-
-class _WaitThread:
-    """Does one row's blocking calls in turn. It ends when it is dropped."""
-
-    def __init__(self) -> None:
-        self.tasks: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
-        weakref.finalize(self, self.tasks.put, None)
-        # A daemon, because nothing can interrupt a caller's iterator that never returns.
-        threading.Thread(target=_do_tasks, args=(self.tasks,), name="ttsbook wait", daemon=True).start()
-
-
-def _do_tasks(tasks: queue.SimpleQueue[Callable[[], None] | None]) -> None:
-    for task in iter(tasks.get, None):
-        task()
 
 
 @dataclass(eq=False)
@@ -51,7 +35,7 @@ class Row:
     work: Advance | Wait | None = None  # what it last asked for
     finished: bool = False
     error: Exception | None = None  # that finished it
-    wait_thread: _WaitThread | None = None
+    wait_thread: TaskThread | None = None
     on_news: Callable[[], None] = lambda: None  # called by the stepping thread after each chunk, and at the end
 
     @property
@@ -95,7 +79,7 @@ class Row:
         self.run.close()
         self.on_news()
 
-# %% ../../nbs/internals/engine/scheduler.ipynb #e91654b7
+# %% ../../nbs/internals/engine/scheduler.ipynb #20f4f8c3
 class Scheduler:
     """Runs up to `max_rows` rows at a time, in the order in which they came. One thread steps it.
 
@@ -194,8 +178,8 @@ class Scheduler:
             news.set()
 
         if row.wait_thread is None:
-            row.wait_thread = _WaitThread()
-        row.wait_thread.tasks.put(perform_and_tell)
+            row.wait_thread = TaskThread("ttsbook wait")
+        row.wait_thread.submit(perform_and_tell)
 
 
 def _perform(wait: Wait) -> None:

@@ -5,17 +5,19 @@
 # %% auto #0
 __all__ = ['LONGEST_PAUSE', 'BREAK_TAG', 'TEXT_WAIT', 'Break', 'split_at_breaks', 'with_breaks']
 
-# %% ../../nbs/internals/text/pauses.ipynb #c61d404c
+# %% ../../nbs/internals/text/pauses.ipynb #a95401bb
 import contextvars
 import math
 import re
-import threading
 from collections.abc import Iterator
 from concurrent.futures import Future, wait
+from contextlib import nullcontext
+from functools import partial
 from typing import NamedTuple
 
 from .languages import STOPS
 from .splitting import clean, sentences
+from ..threads import MakeContext, TaskThread
 
 # %% ../../nbs/internals/text/pauses.ipynb #0a63ae34
 LONGEST_PAUSE = 60  # seconds
@@ -57,7 +59,7 @@ def _unfinished_tag(text: str) -> str:
     could_be = any(start.startswith(end) for start in _TAG_STARTS) or _UNFINISHED_PAUSE.fullmatch(end)
     return end if bracket and could_be else ""
 
-# %% ../../nbs/internals/text/pauses.ipynb #ffef627a
+# %% ../../nbs/internals/text/pauses.ipynb #9e0b54ac
 TEXT_WAIT = 0.3  # seconds
 _AFTER_A_DIGIT = 4  # times as long
 _STOP = re.compile(rf"(?P<digit>\d)?(?P<stop>[{STOPS}…])[\"')\]”’」』*_]*(?P<space>\s*)$")
@@ -78,25 +80,18 @@ def _patience(tail: str, seconds: float) -> float:
 
 
 class _TimedReader:
-    def __init__(self, fragments: Iterator[str]) -> None:
-        self._fragments = fragments
+    def __init__(self, fragments: Iterator[str], is_timed: bool, context: MakeContext) -> None:
+        self._next = partial(next, fragments, None)
+        self._thread = TaskThread("ttsbook text", context) if is_timed else None
+        self._context = contextvars.copy_context()
         self._coming: Future[str | None] | None = None
-
-    def _read_into(self, coming: "Future[str | None]") -> None:
-        try:
-            coming.set_result(next(self._fragments, None))
-        except BaseException as error:
-            coming.set_exception(error)
 
     def read(self, seconds: float) -> str | Break | None:
         """The next fragment, None at the end, or a `Break` if neither has come within `seconds`."""
+        if self._thread is None:
+            return self._next()
         if self._coming is None:
-            if seconds == math.inf:
-                return next(self._fragments, None)
-            self._coming = Future()
-            # A daemon, because nothing can interrupt an iterator that never returns.
-            call = (self._read_into, self._coming)
-            threading.Thread(target=contextvars.copy_context().run, args=call, name="ttsbook text", daemon=True).start()
+            self._coming = self._thread.submit(partial(self._context.run, self._next))
 
         if not wait([self._coming], None if seconds == math.inf else seconds).done:
             return Break()
@@ -104,7 +99,7 @@ class _TimedReader:
         self._coming = None
         return coming.result()
 
-# %% ../../nbs/internals/text/pauses.ipynb #5c3f0acf
+# %% ../../nbs/internals/text/pauses.ipynb #2cdf1485
 _CLAUSE_END = re.compile(r"\s*(?:\S+\s+){2,}?\S*[,;:—،؛](?=\s)|\s*\S{6,}?[，；：]")
 _SENTENCE_END = re.compile(r"[.?!؟۔।॥]\W*\s|[。！？]|\n\s*\n")
 _TAIL = 200  # characters
@@ -121,10 +116,16 @@ def _clause_length(opening: str) -> int | None:
 
 
 def with_breaks(
-    fragments: Iterator[str], text_wait: float = TEXT_WAIT, first_clause: bool = False
+    fragments: Iterator[str],
+    text_wait: float = TEXT_WAIT,
+    first_clause: bool = False,
+    context: MakeContext = nullcontext,
 ) -> Iterator[str | Break]:
-    """`fragments` without their tags, and a `Break` wherever the text so far should be spoken."""
-    reader = _TimedReader(fragments)
+    """`fragments` without their tags, and a `Break` wherever the text so far should be spoken.
+
+    Unless `text_wait` is infinite, they are read on a helper thread, inside `context()`.
+    """
+    reader = _TimedReader(fragments, text_wait != math.inf, context)
     held = ""  # what may be the start of a tag
     tail = ""  # the end of the text since the last break
 

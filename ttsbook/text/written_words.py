@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['NORMALIZED_PHRASE', 'Spoken', 'spoken_words', 'WordCounter']
 
-# %% ../../nbs/internals/text/written_words.ipynb #7733b51e
+# %% ../../nbs/internals/text/written_words.ipynb #5cd27994
 from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
 from itertools import accumulate
@@ -13,10 +13,10 @@ from typing import NamedTuple
 
 from .live import finished_words, phrases
 from .markup import without_markup
-from .normalization import read_aloud
+from .normalization import read_if_english
 from .packing import SPEAKER_TAG
 
-# %% ../../nbs/internals/text/written_words.ipynb #fed1faa6
+# %% ../../nbs/internals/text/written_words.ipynb #bc37fa8c
 NORMALIZED_PHRASE = 400  # the most characters that are normalised at once
 
 
@@ -32,7 +32,7 @@ def _letters(text: str) -> str:
 
 
 def _spoken_forms(words: list[str]) -> list[str]:
-    said = read_aloud(" ".join(words)).split()
+    said = read_if_english(" ".join(words)).split()
     forms = [""] * len(words)
     matcher = SequenceMatcher(None, list(map(_letters, words)), list(map(_letters, said)), autojunk=False)
 
@@ -43,7 +43,7 @@ def _spoken_forms(words: list[str]) -> list[str]:
         elif kind == "insert":
             forms[max(first - 1, 0)] += " " + " ".join(new_words)
         else:
-            edges = list(accumulate((len(read_aloud(word).split()) or 1 for word in words[first:stop]), initial=0))
+            edges = list(accumulate((len(read_if_english(word).split()) or 1 for word in words[first:stop]), initial=0))
             cuts = [round(edge * len(new_words) / edges[-1]) for edge in edges]
             for offset in range(stop - first):
                 forms[first + offset] += " " + " ".join(new_words[cuts[offset] : cuts[offset + 1]])

@@ -7,9 +7,9 @@ __all__ = ['Recording', 'check_model', 'record', 'as_trace', 'seconds_at', 'Inpu
            'reads_phonemes', 'spelt_words', 'PromptPart', 'prompt_columns', 'prompt_parts', 'first_draw_is_a_code',
            'pitch_codebook', 'draw_names']
 
-# %% ../../nbs/internals/ui/recording.ipynb #37d6833d
+# %% ../../nbs/internals/ui/recording.ipynb #ef78a7d1
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby, pairwise
 from typing import Any, NamedTuple
 
@@ -18,10 +18,10 @@ from ..engine.recorder import InputKind, InputLabel, TraceRecorder
 from ..engine.text_to_speech import TextToSpeech, VoiceChoice
 from ..engine.trace import Trace
 from ..models.mini.codec import SemanticCodec
-from ..speech import Speech
+from ..speech import Speech, join_chunks
 from ..text.word_times import word_times
 
-# %% ../../nbs/internals/ui/recording.ipynb #c604d4d5
+# %% ../../nbs/internals/ui/recording.ipynb #88a85c3c
 @dataclass(frozen=True, eq=False)
 class Recording:
     """A `speech`, and the `trace` that the viewers read. Get one from `record`."""
@@ -54,18 +54,27 @@ def record(
 ) -> Recording:
     """Speak `text` as `say` would, keeping up to `most_bytes` of notes on attention, draws and the cache."""
     check_model(tts)
-    trace = as_trace(tts.trace(text, voice, most_bytes=most_bytes, **settings))
+    trace = tts.trace(text, voice, most_bytes=most_bytes, **settings)
     return Recording(trace.speech, trace)
+
+
+def _without_pauses(trace: Trace) -> Trace:
+    """The viewers lay frames evenly over the sound, and the silence that the engine puts in has no frames."""
+    if not any(chunk.pause for chunk in trace.chunks):
+        return trace
+    chunks = []
+    for chunk in trace.chunks:
+        silence = round(chunk.pause * chunk.sample_rate)
+        chunks.append(replace(chunk, audio=chunk.audio[silence:], pause=0.0, words=()))
+    return replace(trace, speech=join_chunks(chunks), chunks=chunks)
 
 
 def as_trace(recording: Recording | Trace) -> Trace:
     """The trace that a viewer was given, in either form."""
     if isinstance(recording, Recording):
-        return recording.trace
+        return _without_pauses(recording.trace)
     if isinstance(recording, Trace):
-        if any(chunk.pause for chunk in recording.chunks):
-            raise ValueError("the viewers lay frames evenly over the sound, so they cannot show a text with a pause")
-        return recording
+        return _without_pauses(recording)
     raise ValueError(
         f"this viewer takes what tts.trace(text) or ui.record(tts, text) returns, not a {type(recording).__name__}"
     )

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['added_token_ids', 'ArrivingPiece', 'as_trained', 'CosyVoiceSynthesis', 'CosyVoice']
 
-# %% ../../../nbs/models/cosyvoice/model.ipynb #8a5a9810
+# %% ../../../nbs/models/cosyvoice/model.ipynb #85ca02e8
 import math
 import re
 from collections.abc import Iterable, Iterator
@@ -39,7 +39,7 @@ from ...speed.tuning import tune
 from ...streaming.modes import Memory
 from ...text.languages import is_wide
 from ...text.live import finished_words
-from ...text.normalization import read_aloud
+from ...text.normalization import read_if_english
 from ...text.splitting import clean, ends_with_stop, has_words, join_words, sentences, turns, visible
 
 # %% ../../../nbs/models/cosyvoice/model.ipynb #7d3fe131
@@ -102,7 +102,7 @@ def _arriving_pieces(source: TextSource) -> Iterator[Piece]:
     for (_, speaker), words in groupby(_words(source.fragments()), key=lambda word: (word.piece_number, word.speaker)):
         yield ArrivingPiece("", speaker, words=(word.text for word in words))
 
-# %% ../../../nbs/models/cosyvoice/model.ipynb #ec98f51a
+# %% ../../../nbs/models/cosyvoice/model.ipynb #87724473
 _SHORTEST_TAIL = 60  # bytes
 _TAG = re.compile(f"({'|'.join(map(re.escape, _TAGS.split()))})")
 
@@ -121,7 +121,7 @@ def as_trained(text: str, spell_numbers: bool) -> str:
     """`text` as the publisher's front end would give it to the model: with no English digits, and a final stop."""
     if spell_numbers and any(map(str.isdigit, text)):
         parts = _TAG.split(clean(text))  # text, tag, text, tag...
-        parts[::2] = [" ".join(map(read_aloud, sentences(part))) for part in parts[::2]]
+        parts[::2] = [" ".join(map(read_if_english, sentences(part))) for part in parts[::2]]
         text = " ".join(filter(None, parts))
 
     words = _TAG.sub("", text).rstrip()

@@ -70,7 +70,7 @@ def _decoder(channels: int, strides: list[int], latent_width: int, knows_its_rat
 
     return Chain(*layers, Snake(channels), Conv(channels, 1, 7), nn.Tanh())
 
-# %% ../../../nbs/models/voxcpm/vae.ipynb #298c73d8
+# %% ../../../nbs/models/voxcpm/vae.ipynb #75d055a0
 _DEFAULTS: dict[str, Any] = {
     "encoder_dim": 128,
     "encoder_rates": [2, 5, 8, 8],
@@ -81,7 +81,7 @@ _DEFAULTS: dict[str, Any] = {
     "depthwise": True,
     "use_noise_block": False,
 }
-_DEFAULTS_2 = _DEFAULTS | {  # VoxCPM2's
+_DEFAULTS_2: dict[str, Any] = _DEFAULTS | {  # VoxCPM2's
     "decoder_dim": 2048,
     "decoder_rates": [8, 6, 5, 2, 2, 2],
     "out_sample_rate": 48000,
@@ -96,7 +96,7 @@ class AudioVAE(WaveCodec):
         super().__init__()
         given = config.get("audio_vae_config") or {}
         is_second = config.get("architecture") == "voxcpm2"
-        sizes = (_DEFAULTS_2 if is_second else _DEFAULTS) | given
+        sizes: dict[str, Any] = (_DEFAULTS_2 if is_second else _DEFAULTS) | given
         if sizes["use_noise_block"] or not sizes["depthwise"]:
             raise ValueError("ttsbook runs VoxCPM's autoencoder as published: depthwise, and with no noise blocks")
 
