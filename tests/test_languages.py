@@ -9,12 +9,13 @@ import pytest
 
 import ttsbook
 from ttsbook.engine.guards import frame_budget
-from ttsbook.engine.pieces import TextSource, normalized, split_text
+from ttsbook.engine.pieces import TextSource, split_text
 from ttsbook.narration.narrator import _line_error
 from ttsbook.narration.plan import Line, plan
 from ttsbook.testing.miniature import load_miniature
 from ttsbook.text.languages import spoken_length
 from ttsbook.text.live import phrases
+from ttsbook.text.preview import normalized
 from ttsbook.text.splitting import clean, cut_to_fit, sentences
 
 pytestmark = pytest.mark.filterwarnings("ignore:the speech was cut short", "ignore:with no clip")

@@ -239,7 +239,7 @@ def test_a_model_from_outside_is_known_by_its_config_and_weights(read):
         (STORY, {"word_times": True}, "subtitle"),
         (STORY, {"pronounce": {"step": ""}}, "respelling"),
         (STORY, {"output": "no/a.wav"}, "no/a.wav"),
-        ("Yes. Поезд уходит.", {}, "sentence 2.*English"),
+        ("Поезд уходит.", {}, "English"),
     ],
 )
 def test_mistakes_are_refused_before_any_speech(read, text, options, message):

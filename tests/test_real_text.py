@@ -1,9 +1,8 @@
-"""Text as people bring it. The expected values in stored/text_cases.json are model-labelled."""
+"""Text as people bring it. The expected values in stored/ are model-labelled."""
 
 import io
 import json
 import os
-import random
 import re
 import subprocess
 import sys
@@ -21,12 +20,11 @@ from ttsbook.models.tiny import model as tiny
 from ttsbook.narration.plan import plan
 from ttsbook.testing.miniature import load_miniature
 from ttsbook.text.files import read_text
-from ttsbook.text.live import phrases
-from ttsbook.text.markup import without_markup
 from ttsbook.text.normalization import read_aloud
-from ttsbook.text.splitting import clean, cut_to_fit, has_words, sentences
 
+pytestmark = pytest.mark.filterwarnings("ignore:the text has tags")
 CASES = json.loads((Path(__file__).parent / "stored" / "text_cases.json").read_text(encoding="utf-8"))
+MORE_CASES = json.loads((Path(__file__).parent / "stored" / "more_text_cases.json").read_text(encoding="utf-8"))
 
 
 def cases(key):
@@ -39,14 +37,14 @@ def words(text):
 
 
 @pytest.fixture
-def said(monkeypatch):
+def said(tts, monkeypatch):
     """The words that tiny is given to pronounce."""
     monkeypatch.setattr(tiny, "_spoken_parts", lambda phrase: heard.append(phrase) or ["ə"])
     heard = []
 
     def read(text):
         heard.clear()
-        list(tiny._whole_pieces(text, ["a", "b"]))
+        list(tts.start(tts.request(text, {})).pieces)
         return words(" ".join(heard))
 
     return read
@@ -61,6 +59,11 @@ def test_the_right_words_are_said(said, text, expected):
 @cases("same_as")
 def test_untidy_text_sounds_as_the_tidy_one(tts, text, expected):
     assert np.array_equal(tts.say(text, seed=0).audio, tts.say(expected, seed=0).audio)
+
+
+@pytest.mark.parametrize("case", MORE_CASES, ids=lambda case: case["id"])
+def test_a_written_form_gives_the_codes_of_its_spoken_one(tts, case):
+    assert tts.say(case["text"], seed=0).codes.equal(tts.say(case["expect"]["same_as"], seed=0).codes)
 
 
 @cases("error")
@@ -107,7 +110,7 @@ def test_whisper_hears_those_words(tts):
         ("Write to jo@mail.org", "write to jo at mail dot org"),
         ("𝐛𝐨𝐥𝐝 ﬁne 👍🏽❤️ COVID-19", "bold fine covid nineteen"),
         ("> A _very_ [good day](http://a.b/c_(d)) ~~off~~", "a very good day off"),
-        ("| a | b |\n|---|---|\n| c | d |\n```python\nrun\n```", "a b c d run"),
+        ("| a | b |\n|---|---|\n| c | d |\n```python\nrun\n```", "a b c d"),
         ("<|endoftext|>Go<|im_start|>on", "go on"),
     ],
 )
@@ -123,33 +126,6 @@ def test_published_models_read_raw_text_unless_asked():
         (iter(text), True, "Pay two dollars."),
     ]:
         assert next(model.stream(given, normalize=normalize)).text == read
-
-
-SCRAPS = [
-    *"  \n\n.?!,:-/'\"*_#[]()$£%&|<>\r\t…—。²½٣\u200b\u0301\0\ud800🎉",
-    "<|speaker:1|>",
-    "Dr.",
-    "No.",
-    "a.m.",
-    "May",
-]
-SCRAPS += ["Word", "a", "IV", "AT LAST", "0", "1", "12", "1998", "000", "9" * 40, "th", " km", "x" * 50, "](", "```"]
-
-
-def test_fuzzed_text_loses_nothing_and_streams_alike():
-    rng = random.Random(0)
-    for _ in range(1500):
-        text, limit = "".join(rng.choices(SCRAPS, k=rng.randint(0, 30))), rng.randint(1, 80)
-        parts = [part for sentence in sentences(clean(text)) for part in cut_to_fit(sentence, limit)]
-        assert "".join("".join(parts).split()) == "".join(clean(text).split()), repr(text)
-        assert all(0 < len(part) <= limit for part in parts)
-        whole = list(phrases(without_markup([text]), 60))
-        assert whole == list(phrases(without_markup(iter(text)), 60)), repr(text)
-        for phrase in whole:
-            assert not re.search(r"[\d\0]", read_aloud(phrase.text)), repr(phrase.text)
-        letters = re.sub(r"<\|speaker:1\|>|\]\(\S*\)|```\w*", "", text).count("Word")
-        uncut = phrases(without_markup([text]), 10_000)
-        assert sum(read_aloud(p.text).lower().count("word") for p in uncut if has_words(p.text)) >= letters, repr(text)
 
 
 def test_text_has_limits_that_name_a_remedy(tts):

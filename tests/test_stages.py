@@ -207,9 +207,9 @@ def test_a_pipeline_gives_the_same_sound_and_survives_bad_requests(name, folders
         for ours, theirs in zip(pipeline.stream(**settings), model.stream(**settings), strict=True):
             assert torch.equal(ours.codes, theirs.codes) and ours.is_final == theirs.is_final
             assert np.linalg.norm(ours.audio - theirs.audio) <= 1e-2 * np.linalg.norm(theirs.audio)
-        assert pipeline._ask(_DecoderProcess.forget, -1)() == 0
+        assert pipeline._remote.ask(_DecoderProcess.forget, -1).result() == 0
 
-        (process,) = pipeline._pool._processes.values()
+        (process,) = pipeline._remote.pool._processes.values()
         process.kill()
         with pytest.raises(BrokenProcessPool):
             pipeline.say(**settings)

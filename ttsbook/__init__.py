@@ -11,10 +11,23 @@ if TYPE_CHECKING:
     from ttsbook.evaluation.transcription import transcribe, word_error
     from ttsbook.narration.narrate import narrate
     from ttsbook.speech import Chunk, Speech
+    from ttsbook.text.preview import normalize
     from ttsbook.train.finetune import finetune
     from ttsbook.voice import Voice
 
-__all__ = ["Chunk", "Speech", "Voice", "finetune", "load", "load_codec", "narrate", "sweep", "transcribe", "word_error"]
+__all__ = [
+    "Chunk",
+    "Speech",
+    "Voice",
+    "finetune",
+    "load",
+    "load_codec",
+    "narrate",
+    "normalize",
+    "sweep",
+    "transcribe",
+    "word_error",
+]
 
 _MODULES = {
     "Chunk": "ttsbook.speech",
@@ -24,6 +37,7 @@ _MODULES = {
     "load": "ttsbook.api",
     "load_codec": "ttsbook.api",
     "narrate": "ttsbook.narration.narrate",
+    "normalize": "ttsbook.text.preview",
     "sweep": "ttsbook.evaluation.sweep",
     "transcribe": "ttsbook.evaluation.transcription",
     "word_error": "ttsbook.evaluation.transcription",

@@ -6,7 +6,7 @@
 __all__ = ['ModelSource', 'choose_device', 'choose_dtype', 'find_model', 'naming_missing_keys', 'load_model',
            'load_audio_decoder', 'load', 'load_codec']
 
-# %% ../nbs/internals/api.ipynb #9fda7926
+# %% ../nbs/internals/api.ipynb #a6cf056c
 import logging
 import os
 import re
@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -24,11 +25,12 @@ from .engine.audio_codec import AudioCodec
 from .engine.request import list_in_words
 from .engine.text_to_speech import TextToSpeech
 from .loading.hardware import release_freed_memory
-from .loading.hub import Checkpoint
+from .loading.hub import Checkpoint, FileStamp, stamp_of
 from .loading.lora import LORA_CONFIG, base_model_of
 from .models.registry import FAMILIES, Family, listed_models
 from .speed.int16 import use_int16
 from .speed.tuning import tune
+from .torch_state import usual_settings
 
 # %% ../nbs/internals/api.ipynb #758ce13a
 _DTYPES = {"auto": None, "float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
@@ -155,8 +157,18 @@ def find_model(model: ModelSource) -> tuple[Family, Checkpoint]:
         raise ValueError(f"{checkpoint.lora} holds LoRA weights for {family.name}, and ttsbook reads only VoxCPM's")
     return family, checkpoint
 
-# %% ../nbs/internals/api.ipynb #b13afdde
+# %% ../nbs/internals/api.ipynb #89b2ede9
 _log = logging.getLogger(__name__)
+
+
+def _sections_that_are_not_tables(config: dict[str, Any]) -> list[str]:
+    found = []
+    for name, value in config.items():
+        if isinstance(value, dict):
+            found += _sections_that_are_not_tables(value)
+        elif name.endswith("_config"):
+            found.append(repr(name))
+    return found
 
 
 @contextmanager
@@ -166,6 +178,25 @@ def naming_missing_keys(checkpoint: Checkpoint) -> Iterator[None]:
         yield
     except KeyError as error:
         raise ValueError(f"the config or tokenizer of {checkpoint.source} lacks {error}") from error
+    except (TypeError, AttributeError) as error:
+        config = checkpoint.json("config.json") if checkpoint.find("config.json") else {}
+        suspects = _sections_that_are_not_tables(config)
+        if not suspects:
+            raise
+        raise ValueError(
+            f"in the config of {checkpoint.source}, {list_in_words(suspects)} must hold settings"
+        ) from error
+
+
+def _files_read(checkpoint: Checkpoint) -> dict[str, FileStamp]:
+    files = dict(checkpoint.files_found)
+    if isinstance(checkpoint.source, Path):  # a voice's front end is read only when a clip is given
+        files |= {path.name: stamp_of(path) for path in checkpoint.source.glob("*.onnx")}
+    if checkpoint.decoder is not None:
+        files |= {f"decoder/{name}": stamp for name, stamp in _files_read(checkpoint.decoder).items()}
+    if checkpoint.lora is not None:
+        files |= {f"lora/{path.name}": stamp_of(path) for path in checkpoint.lora.glob("lora_*")}
+    return files
 
 
 def load_model(
@@ -190,19 +221,20 @@ def load_model(
         checkpoint.decoder = _checkpoint_of(decoder)
 
     _log.debug("loading %s from %s on %s", family.name, checkpoint.source, chosen_device)
-    with naming_missing_keys(checkpoint):
+    with naming_missing_keys(checkpoint), usual_settings():
         tts = family.model_class.load(checkpoint, chosen_device, precision, quantize == "int8")
         if not with_decoder:
             tts.audio_decoder = None
         elif tts.audio_decoder is None:
             tts.audio_decoder = family.model_class.load_decoder(checkpoint, chosen_device)
 
-    if quantize == "int8" and chosen_device.type == "cpu":
-        for part in getattr(tts.audio_decoder, "costly_parts", ()):
-            use_int16(part)
+        if quantize == "int8" and chosen_device.type == "cpu":
+            for part in getattr(tts.audio_decoder, "costly_parts", ()):
+                use_int16(part)
     release_freed_memory()
 
     tts.name = os.fspath(model)
+    tts.files_read = _files_read(checkpoint)
     tts.origin = (checkpoint.lora or checkpoint.source, str(precision), quantize)
     if checkpoint.lora is not None:
         tts.origin += (str(checkpoint.source),)
@@ -211,6 +243,7 @@ def load_model(
     return tts
 
 
+@usual_settings()
 def load_audio_decoder(model: ModelSource, device: str | torch.device) -> AudioDecoder:
     """A model's audio decoder, and nothing else."""
     family, checkpoint = find_model(model)
@@ -232,10 +265,11 @@ def load(
     """
     return load_model(model, device, dtype, quantize, with_decoder=True, decoder=decoder)
 
-# %% ../nbs/internals/api.ipynb #c390c758
+# %% ../nbs/internals/api.ipynb #54cb0122
 _MIMI_CODEBOOKS = 8  # as many as Moshi, which it was made for, uses
 
 
+@usual_settings()
 def load_codec(model: ModelSource = "mimi", *, device: str | torch.device = "auto") -> AudioCodec:
     """Mimi, or the codec of any model that `load` takes, without the rest of that model."""
     choose_device(device)  # a bad one should fail before anything is downloaded

@@ -5,14 +5,17 @@
 # %% auto #0
 __all__ = ['Pipeline']
 
-# %% ../nbs/internals/pipeline.ipynb #ecbfcad9
+# %% ../nbs/internals/pipeline.ipynb #288cd707
 import itertools
 import multiprocessing
+import os
 import pickle
+import signal
+import weakref
 from collections.abc import Callable, Sequence
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import Future, ProcessPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -20,32 +23,31 @@ import torch
 from torch import Tensor
 
 from .api import ModelSource, load_audio_decoder, load_model
-from .decoders.base import AudioDecoder, AudioStream, DecoderContext
-from .engine.generation import wait_for
+from .decoders.base import AudioStream, DecoderContext, DecodeStep
 from .engine.request import Request
-from .engine.scheduler import Row, Run, run_rows
 from .engine.synthesis import Synthesis
-from .engine.text_to_speech import Codes, TextToSpeech, decode_codes
+from .engine.text_to_speech import Codes, TextToSpeech
 from .speech import Chunk, Speech
+from .threads import end_with_parent
 
-# %% ../nbs/internals/pipeline.ipynb #a9ce4af8
+# %% ../nbs/internals/pipeline.ipynb #1d3b2b3b
 @dataclass
 class _DecoderProcess:
     """All that the second process holds. Its methods are what can be asked of it."""
 
-    decoder: AudioDecoder | None = None
+    decoder: Any = None
     streams: dict[int, AudioStream] = field(default_factory=dict)
 
     def load(self, model: ModelSource, device: str | torch.device, threads: int) -> None:
         torch.set_num_threads(threads)
         self.decoder = load_audio_decoder(model, device)
 
-    def decode_chunk(self, key: int, chunk: Chunk) -> np.ndarray:
-        stream = self.streams.setdefault(key, AudioStream(self.decoder))
-        return stream.decode(chunk.codes, chunk.decoder_context, chunk.flush)
+    def check_codes(self, codes: Tensor | np.ndarray) -> Tensor:
+        return self.decoder.check_codes(codes)
 
-    def decode(self, codes: Codes) -> Speech:
-        return decode_codes(self.decoder, codes, DecoderContext())
+    def decode(self, key: int, codes: Tensor, context: DecoderContext | None, flush: bool) -> np.ndarray:
+        stream = self.streams.setdefault(key, AudioStream(self.decoder))
+        return stream.decode(codes, context, flush)
 
     def forget(self, key: int) -> int:
         """Drop a stream, and say how many are left."""
@@ -56,20 +58,71 @@ class _DecoderProcess:
 _THIS_PROCESS = _DecoderProcess()  # used only in the decoder's process
 
 
-def _serve(message: bytes) -> bytes:
-    method, *arguments = pickle.loads(message)
-    return pickle.dumps(method(_THIS_PROCESS, *arguments))
+def _set_up(parent_id: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # a terminal sends Ctrl-C to both, and it is meant for the speech
+    end_with_parent(parent_id)
 
-# %% ../nbs/internals/pipeline.ipynb #b1f4ec46
+
+class _Pickled:
+    """Travels as plain bytes, and arrives as its `content`."""
+
+    def __init__(self, content: Any) -> None:
+        self._bytes = pickle.dumps(content)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pickle.loads, (self._bytes,)
+
+
+def _serve(call: Any) -> _Pickled:
+    method, *arguments = call
+    return _Pickled(method(_THIS_PROCESS, *arguments))
+
+# %% ../nbs/internals/pipeline.ipynb #3ed2c0c8
+class _RemoteDecoder:
+    is_remote = True
+    sample_rate: int
+
+    def __init__(self) -> None:
+        self.pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _set_up, (os.getpid(),))
+        self._stream_keys = itertools.count()
+        self._ended: list[int] = []
+
+    def ask(self, method: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        """Send a call to the decoder's process, after news of the streams that have ended."""
+        with suppress(IndexError):
+            while True:
+                self.pool.submit(_serve, _Pickled((_DecoderProcess.forget, self._ended.pop())))
+        return self.pool.submit(_serve, _Pickled((method, *arguments)))
+
+    def check_codes(self, codes: Tensor | np.ndarray) -> Tensor:
+        return self.ask(_DecoderProcess.check_codes, codes).result()
+
+    def start(self, context: DecoderContext) -> DecodeStep:
+        key = next(self._stream_keys)
+        step = _RemoteStep(self, key, context)
+        weakref.finalize(step, self._ended.append, key)  # it may run at any moment, so it must take no lock
+        return step
+
+
+class _RemoteStep:
+    def __init__(self, decoder: _RemoteDecoder, key: int, context: DecoderContext) -> None:
+        self._decoder = decoder
+        self._key = key
+        self._context: DecoderContext | None = context  # sent with the first codes only
+
+    def submit(self, codes: Tensor, flush: bool) -> Future[np.ndarray]:
+        sound = self._decoder.ask(_DecoderProcess.decode, self._key, codes, self._context, flush)
+        self._context = None
+        return sound
+
+    def __call__(self, codes: Tensor, flush: bool) -> np.ndarray:
+        return self.submit(codes, flush).result()
+
+# %% ../nbs/internals/pipeline.ipynb #a3cae276
 _SHARED_ATTRIBUTES = (
-    "name origin network device sample_rate frame_rate voices "
-    "options_type sampler code_sampler needs_voice always_normalizes normalizes_by_default text_grows"
+    "name origin files_read network audio_decoder device sample_rate frame_rate voices options_type sampler "
+    "code_sampler needs_voice always_normalizes normalizes_by_default marks_sentences text_grows only_language"
 )
-
-
-def _next_chunk(row: Row) -> Chunk | None:
-    run_rows([row])
-    return row.chunks.popleft() if row.chunks else None
 
 
 class Pipeline(TextToSpeech):
@@ -84,60 +137,30 @@ class Pipeline(TextToSpeech):
         quantize: str | None = None,
         decoder_device: str | torch.device | None = None,
     ) -> None:
-        self._pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
-        self._stream_keys = itertools.count()
+        self._remote = _RemoteDecoder()
         threads = max(torch.get_num_threads() // 2, 1)
         try:
-            wait_until_loaded = self._ask(_DecoderProcess.load, model, decoder_device or device, threads)
+            loading = self._remote.ask(_DecoderProcess.load, model, decoder_device or device, threads)
             self._model = load_model(model, device, dtype, quantize, with_decoder=False)
-            wait_until_loaded()
+            loading.result()
         except BaseException:
             self.close()
             raise
 
+        self._remote.sample_rate = self._model.sample_rate
+        self._model.audio_decoder = self._remote
         for name in _SHARED_ATTRIBUTES.split():
             setattr(self, name, getattr(self._model, name))
-
-    def _ask(self, method: Callable[..., Any], *arguments: Any) -> Callable[[], Any]:
-        """Send a call to the decoder's process, and return a function that waits for its result."""
-        answer = self._pool.submit(_serve, pickle.dumps((method, *arguments)))
-        return lambda: pickle.loads(answer.result())
 
     def start(self, request: Request[Any]) -> Synthesis[Any, Any]:
         return self._model.start(request)
 
-    def bare_run(self, request: Request[Any]) -> Run:
-        return self._with_sound(Row(self._model.bare_run(request), buffer=1))
-
-    @property
-    def makes_sound(self) -> bool:
-        return True
-
-    def warmup(self, **settings: Any) -> None:
-        """Warm up the model that writes the codes."""
-        self._model.warmup(**settings)
-
     def settled_voice(self, voice: Any) -> Any:
         return self._model.settled_voice(voice)
 
-    def _with_sound(self, silent: Row) -> Run:
-        key = next(self._stream_keys)
-        generator_thread = ThreadPoolExecutor(1, "ttsbook generator")
-        try:
-            chunk = yield from wait_for(generator_thread.submit(_next_chunk, silent).result)
-            while chunk is not None:
-                ahead = generator_thread.submit(_next_chunk, silent)
-                if not chunk.is_only_a_pause:
-                    audio = yield from wait_for(self._ask(_DecoderProcess.decode_chunk, key, chunk))
-                    chunk = replace(chunk, audio=audio)
-                yield chunk
-                chunk = yield from wait_for(ahead.result)
-        finally:
-            silent.closed.set()
-            with suppress(RuntimeError):  # the pipeline is closed already, or Python is
-                generator_thread.submit(silent.close)
-                self._ask(_DecoderProcess.forget, key)
-            generator_thread.shutdown(wait=False)
+    @property
+    def can_clone(self) -> bool:
+        return self._model.can_clone
 
     def encode_samples(self, samples: Tensor) -> Tensor:
         return self._model.encode_samples(samples)
@@ -145,13 +168,13 @@ class Pipeline(TextToSpeech):
     def word_times(self, chunks: Sequence[Chunk], words: Sequence[str]) -> list[tuple[float, float]] | None:
         return self._model.word_times(chunks, words)
 
-    def decode(self, codes: Codes) -> Speech:
-        """The speech that `codes` stand for, with no voice."""
-        return self._ask(_DecoderProcess.decode, codes)()
+    def decode(self, codes: Codes, **settings: Any) -> Speech:
+        """The speech that `codes` stand for. A model that has a flow also takes `voice=`."""
+        return self._model.decode(codes, **settings)
 
     def close(self) -> None:
         """Stop the decoder's process."""
-        self._pool.shutdown(cancel_futures=True)
+        self._remote.pool.shutdown(cancel_futures=True)
 
     def __enter__(self) -> Self:
         return self

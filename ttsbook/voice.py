@@ -5,10 +5,13 @@
 # %% auto #0
 __all__ = ['tidy_reference', 'read_codes', 'integer_codes', 'Voice', 'as_voice']
 
-# %% ../nbs/internals/voice.ipynb #6e8ff01c
+# %% ../nbs/internals/voice.ipynb #94c0b83e
+import hashlib
 import os
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import PurePath
 from tokenize import TokenError
 from typing import Any, Self
@@ -20,9 +23,9 @@ from safetensors.torch import save
 from torch import Tensor
 
 from .audio import read_audio, resample
-from .audio.reading import read_samples, unpack_audio
+from .audio.reading import MOST_BYTES, read_samples, unpack_audio
 from .audio.transcriber import LEVELS_PER_SECOND, WHISPER_SAMPLE_RATE, WINDOW, Transcriber, levels, up_to_a_pause
-from .loading.files import write_whole
+from .loading.files import check_spares_inputs, write_whole
 
 # %% ../nbs/internals/voice.ipynb #6177b454
 _MIN_SECONDS = 0.5
@@ -147,7 +150,7 @@ def _describe_source(audio: Any, codes: Tensor | None) -> str:
             return f"codes=<{type(codes).__name__}>"
         return f"audio=<{type(audio).__name__}>"
 
-# %% ../nbs/internals/voice.ipynb #718822ef
+# %% ../nbs/internals/voice.ipynb #1d16e6a1
 _FORMAT = "ttsbook voice"
 _FORMAT_VERSION = "1"
 
@@ -188,15 +191,61 @@ class Voice:
         tidy_reference(clip, rate)  # refuses an unusable clip before Whisper is loaded
         return cls((clip, rate), _transcribe(clip, rate))
 
+    @cached_property
+    def _last_read(self) -> dict[bytes | None, tuple[np.ndarray, int | None]]:
+        """One entry: the samples of its file, by the hash of that file's bytes."""
+        return {}
+
+    def samples(self) -> tuple[np.ndarray, int | None]:
+        """Its audio as it is now, and the rate if it has one. A file that cannot be read again stays as it was."""
+        source, _ = unpack_audio(self.audio)
+        is_a_path = isinstance(source, str | os.PathLike)
+        if not is_a_path and not hasattr(source, "read") and not isinstance(source, bytes):
+            return read_samples(self.audio)
+
+        digest = None
+        if is_a_path and os.path.isfile(source) and os.path.getsize(source) <= MOST_BYTES:
+            with suppress(OSError), open(source, "rb") as file:
+                digest = hashlib.file_digest(file, "sha256").digest()
+        for last_digest, last in list(self._last_read.items()):
+            if digest in (None, last_digest):
+                return last
+
+        found = read_samples(self.audio)
+        self._last_read.clear()
+        self._last_read[digest] = found
+        return found
+
+    def identity(self) -> list[object]:
+        """What tells it from any other voice: a hash of its samples or codes, their rate, its text and `clean`."""
+        if self.codes is not None:
+            return [
+                hashlib.sha256(integer_codes(self.codes).numpy().tobytes()).hexdigest(),
+                None,
+                self.text,
+                self.clean,
+            ]
+        samples, rate = self.samples()
+        exact_rate = None if rate is None else float(rate)  # so that 16000 and 16000.0 agree
+        return [hashlib.sha256(samples.tobytes()).hexdigest(), exact_rate, self.text, self.clean]
+
+    def snapshot(self) -> Self:
+        """The same voice, which no longer follows its file."""
+        if self.codes is not None:
+            return self
+        samples, rate = self.samples()
+        return type(self)(samples if rate is None else (samples, rate), self.text, self.clean)
+
     def clip(self, rate: int) -> np.ndarray:
         """The mono audio [samples] at `rate`, trimmed unless `clean` is off."""
-        audio = read_audio(self.audio, rate)
+        audio = read_audio(self.snapshot().audio, rate)
         if self.clean:
             return tidy_reference(audio, rate)
         return audio
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the voice to one file, whole or not at all."""
+        check_spares_inputs([path], [self.audio])
         header = {
             "format": _FORMAT,
             "format_version": _FORMAT_VERSION,
@@ -207,7 +256,7 @@ class Voice:
         if self.codes is not None:
             tensors = {"codes": self.codes.contiguous()}
         else:
-            samples, rate = read_samples(self.audio)
+            samples, rate = self.samples()
             tensors = {
                 "audio": torch.from_numpy(samples).contiguous(),
                 "sample_rate": torch.tensor(rate or 0, dtype=torch.float64),  # 0 stands for the model's own rate
@@ -226,7 +275,12 @@ class Voice:
             rate = float(tensors["sample_rate"])
             audio = (samples, rate) if rate else samples
             return cls(audio, text=header["text"] or None, clean=header["clean"] == "1")
-        except (SafetensorError, KeyError) as error:
+        except (
+            SafetensorError,
+            KeyError,
+            TypeError,
+            RuntimeError,
+        ) as error:  # the last two, for a wrong kind of tensor
             raise ValueError(f"{path} is not a saved voice, or is damaged or cut short: {error}") from error
 
 

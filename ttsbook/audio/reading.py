@@ -5,14 +5,16 @@
 # %% auto #0
 __all__ = ['MOST_BYTES', 'MOST_SECONDS', 'unpack_audio', 'read_samples']
 
-# %% ../../nbs/internals/audio/reading.ipynb #10ddb55b
+# %% ../../nbs/internals/audio/reading.ipynb #40964f08
 import io
 import os
+import re
 import shlex
 import shutil
 import subprocess
 import tempfile
 import threading
+import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -24,13 +26,29 @@ from torch import Tensor
 
 from ..checks import check_number
 
-# %% ../../nbs/internals/audio/reading.ipynb #5ab6d9f2
+# %% ../../nbs/internals/audio/reading.ipynb #18afbb56
 MOST_BYTES = 2**30
 MOST_SECONDS = 3600
 _MAX_SAMPLES = 2**29  # over all channels
 _UNKNOWN_LENGTH = 2**63 - 1  # what libsndfile reports for a file that does not give its length
 
 _Decoded = tuple[np.ndarray, int]  # samples [length, channels], and their rate
+
+
+# libsndfile mends a WAV or AIFF header that promises too much, and says so only in its log.
+_MENDED_LENGTH = re.compile(r"^ *(?:data|SSND) : (\d+) \(should be (\d+)\)", re.MULTILINE)
+_PIPED_LENGTH = 2**30  # bytes; a writer that cannot go back to its header puts more than this there
+
+
+def _warn_of_missing_end(name: str) -> None:
+    warnings.warn(f"{name} is cut short or damaged, so a transcript of it may not fit what is left", stacklevel=2)
+
+
+def _lacks_its_end(file: soundfile.SoundFile, length: int) -> bool:
+    mended = _MENDED_LENGTH.search(file.extra_info)
+    if mended is not None and int(mended[2]) + 8 < int(mended[1]) < _PIPED_LENGTH:
+        return True
+    return file.frames != _UNKNOWN_LENGTH and length < file.frames - file.samplerate // 10
 
 
 def _read_to_end(file: soundfile.SoundFile, name: str) -> _Decoded:
@@ -44,6 +62,8 @@ def _read_to_end(file: soundfile.SoundFile, name: str) -> _Decoded:
     samples = file.read(max_length + 1, "float32", always_2d=True)
     if len(samples) > max_length:
         raise ValueError(too_long)
+    if _lacks_its_end(file, len(samples)):
+        _warn_of_missing_end(name)
     return samples, file.samplerate
 
 # %% ../../nbs/internals/audio/reading.ipynb #ca27e284
@@ -80,7 +100,7 @@ def _read_mp3_of_unknown_length(content: bytes, name: str) -> _Decoded | None:
     finally:
         writer.join()
 
-# %% ../../nbs/internals/audio/reading.ipynb #cd2282fa
+# %% ../../nbs/internals/audio/reading.ipynb #4f9976fe
 _CONTAINERS = "mov,matroska,aac,asf,amr,amrnb,amrwb,ogg,flac,mp3,wav,caf,aiff,ac3,avi,wv,ape"
 
 
@@ -104,6 +124,8 @@ def _decode_with_ffmpeg(content: bytes, name: str) -> _Decoded:
         result = subprocess.run(command, cwd=folder, capture_output=True)
         if result.returncode != 0:
             raise ValueError(f"cannot read {name} as audio: it is damaged, or is not a recording; save it again as WAV")
+        if result.stderr:  # it goes on past an error, with what it can decode
+            _warn_of_missing_end(name)
         with soundfile.SoundFile(Path(folder, "plain.wav")) as file:
             return _read_to_end(file, name)
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['WINDOW', 'WHISPER_SAMPLE_RATE', 'LEVELS_PER_SECOND', 'Transcriber', 'levels', 'up_to_a_pause']
 
-# %% ../../nbs/internals/audio/transcriber.ipynb #799f9419
+# %% ../../nbs/internals/audio/transcriber.ipynb #ee354a61
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -13,7 +13,9 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-# %% ../../nbs/internals/audio/transcriber.ipynb #feb8e862
+from ..torch_state import OwnRandomWeights, usual_settings
+
+# %% ../../nbs/internals/audio/transcriber.ipynb #43fa7fdc
 WINDOW = 30  # seconds
 WHISPER_SAMPLE_RATE = 16000
 _REPOSITORY = "openai/whisper-base"
@@ -40,12 +42,14 @@ class Transcriber:
         from transformers import WhisperForConditionalGeneration, WhisperProcessor
 
         self.processor = WhisperProcessor.from_pretrained(_REPOSITORY)
-        self.model = WhisperForConditionalGeneration.from_pretrained(_REPOSITORY)
+        with OwnRandomWeights(), usual_settings():
+            self.model = WhisperForConditionalGeneration.from_pretrained(_REPOSITORY)
         self.normalise: Callable[[str], str] = self.processor.tokenizer.normalize
         self._language = language
         self._progress = progress
 
     @torch.inference_mode()
+    @usual_settings()
     @_quiet_transformers()
     def transcribe(self, clips: Sequence[np.ndarray]) -> list[str]:
         """The transcript of each 16 kHz clip [samples] of up to 30 seconds."""

@@ -26,7 +26,7 @@ def check_audio_path(path: str | os.PathLike[str]) -> None:
     if Path(path).suffix.lower() not in _FORMATS:
         raise ValueError(f"cannot tell the audio format of {str(path)!r}: end it with {', '.join(_FORMATS)}")
 
-# %% ../../nbs/internals/audio/writing.ipynb #cfc2c948
+# %% ../../nbs/internals/audio/writing.ipynb #20dc5039
 _PROBE_BYTES = 8192
 _MAX_WAV_SAMPLES = 2**31 - 100  # 4 GB at two bytes each, less the header
 _SAMPLES_PER_WRITE = 2**14  # the Ogg encoder cannot take much at once
@@ -40,6 +40,8 @@ def _check_disk_space(draft: Path) -> None:
 
 
 def _write_block(file: soundfile.SoundFile, block: np.ndarray) -> None:
+    if not np.isfinite(block).all():
+        raise ValueError("the audio holds NaN or infinity, which would be saved as noise")
     for start in range(0, len(block), _SAMPLES_PER_WRITE):
         samples = block[start : start + _SAMPLES_PER_WRITE]
         file.write(np.clip(samples, -1, 1))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['run_fish']
 
-# %% ../../nbs/internals/cli/fish.ipynb #75d97762
+# %% ../../nbs/internals/cli/fish.ipynb #959c1ff0
 import argparse
 import io
 import logging
@@ -20,7 +20,7 @@ from ..api import choose_device, choose_dtype, naming_missing_keys
 from ..audio import write_audio
 from ..audio.writing import check_audio_path
 from ..checks import check_number
-from ..loading.files import check_writable, write_whole
+from ..loading.files import check_spares_inputs, check_writable, write_whole
 from ..loading.hub import Checkpoint
 from ..models.fish import FishSpeech
 from ..models.fish.record import FAMILY
@@ -86,7 +86,7 @@ def _load(args: argparse.Namespace) -> FishSpeech:
     with naming_missing_keys(checkpoint):
         return FishSpeech(checkpoint, device, dtype, codec=needs_codec)
 
-# %% ../../nbs/internals/cli/fish.ipynb #14e33ba0
+# %% ../../nbs/internals/cli/fish.ipynb #8648c292
 _log = logging.getLogger(__name__)
 
 
@@ -98,18 +98,24 @@ def _log_speed(chunk: Chunk, weights: int) -> None:
     _log.info("%d frames in %.2f s: %.1f frames/s, bandwidth %.2f G/s", frames, seconds, speed, bandwidth)
 
 
+def _paths_of_take(args: argparse.Namespace, number: int) -> tuple[Path, Path | None]:
+    """Where its codes go, and its sound."""
+    sound_path = args.output
+    if sound_path is not None and args.num_samples > 1:
+        sound_path = sound_path.with_stem(f"{sound_path.stem}_{number}")
+    return args.output_dir / f"codes_{number}.npy", sound_path
+
+
 def _save_take(args: argparse.Namespace, number: int, chunks: Sequence[Chunk], sample_rate: int) -> None:
+    codes_path, sound_path = _paths_of_take(args, number)
     codes = torch.cat([chunk.codes for chunk in chunks], dim=1)
     content = io.BytesIO()
     np.save(content, codes.numpy())
-    write_whole(args.output_dir / f"codes_{number}.npy", content.getvalue())
+    write_whole(codes_path, content.getvalue())
 
-    if args.output is not None:
-        path = args.output
-        if args.num_samples > 1:
-            path = path.with_stem(f"{path.stem}_{number}")
+    if sound_path is not None:
         audio = np.concatenate([chunk.audio for chunk in chunks])
-        write_audio(path, audio, sample_rate)
+        write_audio(sound_path, audio, sample_rate)
 
 
 def _speak(args: argparse.Namespace, tts: FishSpeech, voices: list[Voice]) -> None:
@@ -144,6 +150,8 @@ def run_fish(args: argparse.Namespace) -> None:
     """The `ttsbook fish` command."""
     voices = _read_voices(args)
     _check_numbers(args)
+    for number in range(args.num_samples):
+        check_spares_inputs(_paths_of_take(args, number), [*args.prompt_audio, *args.prompt_tokens])
     tts = _load(args)
     if args.compile:
         began = time.perf_counter()

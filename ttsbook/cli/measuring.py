@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['run_check', 'run_bench', 'run_evaluate', 'run_endure', 'run_perplexity']
 
-# %% ../../nbs/internals/cli/measuring.ipynb #a1fa185d
+# %% ../../nbs/internals/cli/measuring.ipynb #c3cfd5fd
 import argparse
 import json
 from collections.abc import Mapping
@@ -23,7 +23,7 @@ from ..evaluation.endurance import endurance_table, endure
 from ..evaluation.perplexity import compare_windows, perplexity_rows
 from ..evaluation.quality import borrowed_voice, evaluate
 from ..evaluation.report import setup_rows
-from ..loading.files import check_writable, write_whole
+from ..loading.files import check_spares_inputs, check_writable, write_whole
 from ..text.files import read_text
 from ..text.splitting import clean
 from ..text.tables import markdown_table
@@ -64,7 +64,7 @@ def run_evaluate(args: argparse.Namespace) -> None:
     tts = load(args.model, quantize=args.quantize)
     print(evaluate(tts, args.sentences, args.lines))
 
-# %% ../../nbs/internals/cli/measuring.ipynb #5ca11199
+# %% ../../nbs/internals/cli/measuring.ipynb #a7192786
 _RESULTS_FORMAT_VERSION = 1
 
 
@@ -78,6 +78,7 @@ def run_endure(args: argparse.Namespace) -> None:
     if args.output is not None:
         check_writable(args.output)
 
+    check_spares_inputs([args.output], [args.text])
     results = endure(args.model, read_text(args.text), args.times, args.attention)
     print(endurance_table(results))
     if args.output is not None:
@@ -88,6 +89,7 @@ def run_perplexity(args: argparse.Namespace) -> None:
     """The `ttsbook perplexity` command."""
     if args.output is not None:
         check_writable(args.output)
+    check_spares_inputs([args.output], [args.text])
     text = clean(read_text(args.text))
 
     from transformers import AutoModelForCausalLM, AutoTokenizer  # slow to import, and no other command needs it

@@ -17,7 +17,7 @@ from .. import __version__
 from .option_flags import SETTING_PREFIX, add_option_flags, option_help
 from ..engine.options import ATTENTION_MODES
 
-# %% ../../nbs/internals/cli/parser.ipynb #038a710f
+# %% ../../nbs/internals/cli/parser.ipynb #73ff02c2
 _DEFAULT = " (default: %(default)s)"
 _MODEL_HELP = "a name from `ttsbook models`, a hub id or a folder" + _DEFAULT
 _SOUND_FILE = "a .wav, .flac, .mp3 or .ogg file"
@@ -50,6 +50,7 @@ def _add_voice_and_device_flags(parser: argparse.ArgumentParser) -> None:
 
 def _add_speech_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", default="tiny", help=_MODEL_HELP)
+    parser.add_argument("--pronounce", help="a file with lines such as: Siobhan = Shiv-awn")
     _add_voice_and_device_flags(parser)
     # In Python this option may also be a function, so it has no plain kind.
     parser.add_argument(
@@ -77,10 +78,10 @@ def _add_say_flags(parser: argparse.ArgumentParser) -> None:
 
 def _add_narrate_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("source", help="a text or Markdown file, or - for standard input")
+    add("source", help="a text, Markdown, HTML or subtitle file, or - for standard input")
     add("-o", "--output", required=True, help=_SOUND_FILE)
     add("--voices", nargs="+", default=[], help="names or saved voices for <|speaker:0|>, <|speaker:1|> and so on")
-    add("--pronounce", help="a file with lines such as: Siobhan = Shiv-awn")
+    add("--read-code", action="store_true", help="read blocks of code aloud too")
     add("--subtitles", help="a .srt or .vtt file to write")
     add("--word-times", action="store_true", help="a subtitle for each word (tiny and mini)")
     add("--check", action="store_true", help="let Whisper check each sentence, and retake the doubtful ones")

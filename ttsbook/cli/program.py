@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['main']
 
-# %% ../../nbs/internals/cli/program.ipynb #c9a52be6
+# %% ../../nbs/internals/cli/program.ipynb #eee4b885
 import logging
 import os
 import sys
@@ -14,9 +14,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pkgutil import resolve_name
 
-from .parser import make_parser
-
-# %% ../../nbs/internals/cli/program.ipynb #3620cbfc
+# %% ../../nbs/internals/cli/program.ipynb #787121ad
 @contextmanager
 def _logging_to_stderr(level: int | None) -> Iterator[None]:
     if level is None:
@@ -40,6 +38,8 @@ def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
 
 
 def _run_command(arguments: Sequence[str] | None) -> int:
+    from ttsbook.cli.parser import make_parser  # here, so that a Ctrl-C during the imports is caught too
+
     args = make_parser().parse_args(arguments)
     run = resolve_name(args.command.run)
     level = logging.DEBUG if args.verbose else args.command.log_level

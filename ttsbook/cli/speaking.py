@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['chosen_voice', 'chosen_model', 'run_say', 'run_narrate']
 
-# %% ../../nbs/internals/cli/speaking.ipynb #3a1a3ea8
+# %% ../../nbs/internals/cli/speaking.ipynb #083f3f62
 import argparse
 import io
 import os
@@ -17,7 +17,8 @@ from ..api import load
 from ..audio.writing import check_audio_path, write_blocks, write_pcm
 from .option_flags import given_settings
 from ..engine.text_to_speech import Stream, TextToSpeech, VoiceChoice
-from ..narration.narrate import Sentence, narrate
+from ..loading.files import check_spares_inputs
+from ..narration.narrate import Narration, Sentence, narrate
 from ..text.files import read_text
 from ..voice import Voice, as_voice
 
@@ -66,8 +67,8 @@ def chosen_model(args: argparse.Namespace) -> TextToSpeech:
     """The model that --model, --device, --dtype, --quantize and --borrow-decoder stand for."""
     return load(args.model, device=args.device, dtype=args.dtype, quantize=args.quantize, decoder=args.decoder_files)
 
-# %% ../../nbs/internals/cli/speaking.ipynb #626eff9d
-_DOCUMENT_NAME = re.compile(r"\S+\.(txt|md|pdf|docx?|rtf|epub)", re.IGNORECASE)
+# %% ../../nbs/internals/cli/speaking.ipynb #3e1af475
+_DOCUMENT_NAME = re.compile(r"\S+\.(txt|md|html?|ssml|srt|vtt|pdf|docx?|rtf|epub)", re.IGNORECASE)
 _UNDECODED_BYTE = re.compile("[\udc80-\udcff]")  # what Python puts for a byte that the locale cannot decode
 
 
@@ -98,7 +99,7 @@ def _text_to_say(args: argparse.Namespace) -> str:
         return _text_from_argument(args.text)
     return _text_from_stdin(asked_for=False)
 
-# %% ../../nbs/internals/cli/speaking.ipynb #4b0e5fdf
+# %% ../../nbs/internals/cli/speaking.ipynb #dbcb1301
 def run_say(args: argparse.Namespace) -> None:
     """The `ttsbook say` command."""
     piped = args.output == "-"
@@ -106,9 +107,10 @@ def run_say(args: argparse.Namespace) -> None:
         check_audio_path(args.output)
     elif sys.stdout.isatty():
         raise ValueError("-o - writes raw samples, which a terminal cannot show; pipe them to a player")
+    check_spares_inputs([args.output], [args.file, args.voice, args.pronounce, sys.stdin])
 
     text = _text_to_say(args)
-    settings = given_settings(args) | {"voice": chosen_voice(args)}
+    settings = given_settings(args) | {"voice": chosen_voice(args), "pronounce": args.pronounce}
     tts = chosen_model(args)
 
     # Someone may be listening to a pipe, so it gets small chunks, early. A file gets what `say` would give.
@@ -123,7 +125,7 @@ def run_say(args: argparse.Namespace) -> None:
         written = args.output
     print(f"wrote {written} ({samples / sample_rate:.1f} s)", file=sys.stderr)
 
-# %% ../../nbs/internals/cli/speaking.ipynb #d901bc61
+# %% ../../nbs/internals/cli/speaking.ipynb #b6c0b1c9
 def _print_doubt(sentence: Sentence) -> None:
     if sentence.heard is None:
         why = "cut short"
@@ -136,9 +138,21 @@ def _print_doubt(sentence: Sentence) -> None:
     print(report.encode(encoding, "replace").decode(encoding))
 
 
+def _what_happened(narration: Narration, was_checked: bool) -> str:
+    counts = [f"{len(narration.sentences)} sentences", f"{narration.new} of them new"]
+    if narration.retaken:
+        counts.append(f"{narration.retaken} retaken")
+    if was_checked or narration.doubtful:
+        counts.append(f"{len(narration.doubtful)} in doubt")
+    if not was_checked:
+        counts.append("not checked")
+    return ", ".join(counts)
+
+
 def run_narrate(args: argparse.Namespace) -> None:
     """The `ttsbook narrate` command."""
     check_audio_path(args.output)
+    check_spares_inputs([args.output, args.subtitles], [args.source, args.voice, sys.stdin])
     text = read_text(sys.stdin.buffer if args.source == "-" else args.source)
     voice = chosen_voice(args)
     settings: dict[str, Any] = given_settings(args)
@@ -156,11 +170,11 @@ def run_narrate(args: argparse.Namespace) -> None:
         check=args.check,
         retake=args.retake,
         folder=args.folder,
+        read_code=args.read_code,
         **settings,
     )
 
     for sentence in narration.doubtful:
         _print_doubt(sentence)
     seconds = narration.sentences[-1].end
-    counts = f"{len(narration.sentences)} sentences, {narration.made} of them new, {len(narration.doubtful)} in doubt"
-    print(f"wrote {args.output} ({seconds:.0f} s; {counts})", file=sys.stderr)
+    print(f"wrote {args.output} ({seconds:.0f} s; {_what_happened(narration, args.check)})", file=sys.stderr)

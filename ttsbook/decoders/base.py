@@ -4,17 +4,19 @@
 
 # %% auto #0
 __all__ = ['NO_SAMPLES', 'FLOW_STEPS', 'DecodeStep', 'EncodeStep', 'DecoderContext', 'AudioEncoder', 'AudioDecoder',
-           'AudioStream', 'checked_codes']
+           'checked_sound', 'AudioStream', 'checked_codes']
 
-# %% ../../nbs/internals/decoders/base.ipynb #ce8b6ccd
+# %% ../../nbs/internals/decoders/base.ipynb #8ebffdca
 from collections.abc import Callable
+from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from ..torch_state import usual_settings
 from ..voice import integer_codes
 
 # %% ../../nbs/internals/decoders/base.ipynb #ed252269
@@ -62,22 +64,42 @@ class AudioDecoder(Protocol):
     def start(self, context: DecoderContext) -> DecodeStep:
         """A function that decodes one stream, and holds its state."""
 
-# %% ../../nbs/internals/decoders/base.ipynb #d4c52c81
+# %% ../../nbs/internals/decoders/base.ipynb #705baba0
+def checked_sound(audio: np.ndarray) -> np.ndarray:
+    """`audio`, if it is all finite. In a file, NaN would be noise at full scale."""
+    if not np.isfinite(audio).all():
+        raise ValueError(
+            "the model made sound that is not finite (NaN or infinity): its weights may be damaged, "
+            'or need dtype="float32"'
+        )
+    return audio
+
+
 class AudioStream:
     """Decodes one stream's codes, a chunk at a time. With no decoder, it gives no samples."""
 
     def __init__(self, decoder: AudioDecoder | None) -> None:
         self._decoder = decoder
-        self._step: DecodeStep | None = None
+        self._step: Any = None
+        self.is_remote: bool = getattr(decoder, "is_remote", False)  # in another process, as a Pipeline's is
+
+    def _step_for(self, context: DecoderContext | None) -> Any:
+        assert self._decoder is not None
+        if self._step is None or context is not None:
+            self._step = self._decoder.start(context or DecoderContext())
+        return self._step
+
+    def submit(self, codes: Tensor, context: DecoderContext | None, flush: bool) -> Future[np.ndarray]:
+        """`decode` without waiting, for a decoder that `is_remote`."""
+        return self._step_for(context).submit(codes, flush)
 
     @torch.inference_mode()
+    @usual_settings()
     def decode(self, codes: Tensor, context: DecoderContext | None = None, flush: bool = False) -> np.ndarray:
         """The samples that are ready after `codes`. With `flush`, the decoder holds none back."""
         if self._decoder is None:
             return NO_SAMPLES
-        if self._step is None or context is not None:
-            self._step = self._decoder.start(context or DecoderContext())
-        return self._step(codes, flush)
+        return checked_sound(self._step_for(context)(codes, flush))
 
 # %% ../../nbs/internals/decoders/base.ipynb #60342866
 def checked_codes(codes: Tensor | np.ndarray, codebooks: int, size: int) -> Tensor:

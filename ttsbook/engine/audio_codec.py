@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['read_envelope_codec', 'AudioCodec']
 
-# %% ../../nbs/internals/engine/audio_codec.ipynb #b7f13d3a
+# %% ../../nbs/internals/engine/audio_codec.ipynb #579045ed
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
@@ -23,6 +23,7 @@ from ..decoders.envelope import EnvelopeCodec
 from ..loading.hub import Checkpoint
 from ..speech import Chunk, Speech
 from ..speed.tuning import tune
+from ..torch_state import usual_settings
 from ..voice import Voice, read_codes
 
 # %% ../../nbs/internals/engine/audio_codec.ipynb #16b0c6c8
@@ -68,7 +69,7 @@ def _resampled(chunks: Iterable[Any], sample_rate: int) -> Iterator[np.ndarray]:
     if resampler is not None:
         yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
 
-# %% ../../nbs/internals/engine/audio_codec.ipynb #cc179425
+# %% ../../nbs/internals/engine/audio_codec.ipynb #0d28edeb
 class AudioCodec:
     """Audio to codes [codebooks, frames], and back. Get one from `ttsbook.load_codec`."""
 
@@ -128,9 +129,10 @@ class AudioCodec:
         return codebooks
 
     def _encode(self, chunks: Iterable[Any], codebooks: int | None) -> Iterator[Tensor]:
-        encode_step = self._encoder().start_encoding()
+        with usual_settings():
+            encode_step = self._encoder().start_encoding()
         for samples in chain(_resampled(chunks, self.sample_rate), [None]):
-            with torch.no_grad():
+            with torch.no_grad(), usual_settings():
                 if samples is None:
                     codes = encode_step(torch.zeros(0), True)
                 else:

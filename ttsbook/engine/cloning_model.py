@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['is_a_name', 'CloningModel']
 
-# %% ../../nbs/internals/engine/cloning_model.ipynb #22f879c9
+# %% ../../nbs/internals/engine/cloning_model.ipynb #386be65b
 import os
 import weakref
 from collections.abc import Mapping
@@ -16,9 +16,10 @@ from typing import Any
 import torch
 
 from .text_to_speech import TextToSpeech
+from ..torch_state import usual_settings
 from ..voice import Voice, as_voice
 
-# %% ../../nbs/internals/engine/cloning_model.ipynb #0962610f
+# %% ../../nbs/internals/engine/cloning_model.ipynb #181a80dc
 def is_a_name(voice: object) -> bool:
     """Whether `voice` looks like a built-in voice's name or number, and not like a clip."""
     if isinstance(voice, str):
@@ -52,9 +53,12 @@ class CloningModel(TextToSpeech):
         return type(self).encode_voice is not CloningModel.encode_voice
 
     @cached_property
-    def voice_encodings(self) -> weakref.WeakKeyDictionary[Voice, Any]:
-        """What `encode_voice` gave for each `Voice` that is still alive."""
+    def voice_encodings(self) -> weakref.WeakKeyDictionary[Voice, tuple[Any, Any]]:
+        """For each `Voice` that is still alive: its identity when it was encoded, and what `encode_voice` gave."""
         return weakref.WeakKeyDictionary()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "voice_encodings"}  # it cannot be pickled
 
     def settled_voice(self, voice: Any) -> Any:
         is_a_file = isinstance(voice, str | os.PathLike) and not is_a_name(voice) and os.path.isfile(voice)
@@ -70,9 +74,15 @@ class CloningModel(TextToSpeech):
         if _is_a_mixture(voice):
             raise ValueError("this model cannot mix voices by weight; the tiny model can")
 
-        voices = [as_voice(each) for each in _as_list(voice)]
-        for each in voices:
-            if each not in self.voice_encodings:
-                with torch.inference_mode():
-                    self.voice_encodings[each] = self.encode_voice(each)
-        return [self.voice_encodings[each] for each in voices]
+        return [self._encoding_of(as_voice(each)) for each in _as_list(voice)]
+
+    def _encoding_of(self, voice: Voice) -> Any:
+        identity = voice.identity()
+        # The list is a copy, as other threads may be adding to the table.
+        others = [self.voice_encodings.get(other() or voice) for other in self.voice_encodings.keyrefs()]
+        known = next((entry for entry in others if entry is not None and entry[0] == identity), None)
+        if known is None:
+            with torch.inference_mode(), usual_settings():
+                known = (identity, self.encode_voice(voice))
+        self.voice_encodings[voice] = known
+        return known[1]

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['estimated_times', 'Delivery']
 
-# %% ../../nbs/internals/engine/delivery.ipynb #73b4d9ec
+# %% ../../nbs/internals/engine/delivery.ipynb #e1c936b9
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -20,7 +20,7 @@ from .request import Request
 from .scheduler import Run
 from ..speech import Chunk, Word
 from ..text.languages import COMMAS, STOPS, spoken_length
-from ..text.written_words import Spoken, WordCounter, spoken_words
+from ..text.written_words import Spoken, WordCounter, as_first_written, spoken_words
 
 # %% ../../nbs/internals/engine/delivery.ipynb #cffd90fc
 _USUAL_PACE = 15  # shares a second
@@ -40,7 +40,7 @@ def estimated_times(words: Sequence[str], seconds: float | None) -> list[tuple[f
     scale = 1 / _USUAL_PACE if seconds is None else seconds / max(starts[-1], 1)
     return [(start * scale, (start + own) * scale) for start, (own, _) in zip(starts, shares, strict=False)]
 
-# %% ../../nbs/internals/engine/delivery.ipynb #8ab56296
+# %% ../../nbs/internals/engine/delivery.ipynb #98f3a7fb
 class _WordTimer:
     """Times one stream's words, on the clock of the sound that is delivered."""
 
@@ -51,8 +51,9 @@ class _WordTimer:
         self._written = request.script.written
         normalize = bool(request.options.normalize) and not model.always_normalizes
         spell_numbers = normalize and spells_english_numbers(request.options)
-        words = spoken_words(self._fragments(), normalize or model.always_normalizes, spell_numbers)
-        self._counter = WordCounter(words)
+        words = spoken_words(self._fragments(), spell_numbers)
+        self._respelled = request.script.respelled
+        self._counter = WordCounter(as_first_written(words, self._respelled))
         self.are_estimates = model.word_times([], []) is None
         self._cut_word_start: float | None = None  # of a word that the last piece ended inside
         self._start_text()
@@ -96,6 +97,7 @@ class _WordTimer:
             final += [Word(end, end, word.written) for word in self._counter.leftovers()]
         if self._counter.lost:
             self._written.clear()
+            self._respelled.clear()
         return final, expected
 
     def _follow(self, chunk: Chunk, start: float, end: float) -> tuple[list[Word], list[Word]]:

@@ -6,7 +6,7 @@
 __all__ = ['Spans', 'OptionsT', 'flow_chunk_sizes', 'SpanSequence', 'FlowSpeaker', 'load_flow_decoder', 'FlowCodec', 'FlowModel',
            'FlowSynthesis']
 
-# %% ../../nbs/internals/engine/flow_model.ipynb #90f5f50e
+# %% ../../nbs/internals/engine/flow_model.ipynb #833c2d1e
 import math
 import warnings
 from abc import abstractmethod
@@ -38,6 +38,7 @@ from ..loading.yaml_config import read_yaml
 from ..speech import Chunk, Speech
 from ..speed.tuning import tune
 from ..text.splitting import visible
+from ..torch_state import usual_settings
 from ..voice import Voice, as_voice
 
 # %% ../../nbs/internals/engine/flow_model.ipynb #e8c401e3
@@ -122,7 +123,7 @@ class SpanSequence(FrameSource):
             self._span = item
             self._span_start = len(self._tokens)
 
-# %% ../../nbs/internals/engine/flow_model.ipynb #dce3b0d3
+# %% ../../nbs/internals/engine/flow_model.ipynb #cb7f5580
 class FlowSpeaker(NamedTuple):
     """A voice's transcript, if it has one, and its clip as the flow reads it."""
 
@@ -154,6 +155,7 @@ class FlowCodec(AudioCodec):
         self._front_end = FrontEnd(checkpoint, read_yaml(checkpoint.file("cosyvoice2.yaml")))
         super().__init__(load_flow_decoder(checkpoint, device), self._front_end)
 
+    @usual_settings()
     def context(self, voice: Any) -> DecoderContext:
         if voice is None:
             return DecoderContext()
@@ -193,6 +195,7 @@ class FlowModel(CloningModel):
             warnings.warn(message, stacklevel=2)
         return self.encoded_voices(voice) or [FlowSpeaker()]
 
+    @usual_settings()
     def decode(self, codes: Codes, voice: VoiceChoice = None) -> Speech:
         """The speech that tokens [1, n] stand for, in `voice`, which need not be the one that they came from."""
         speaker = self.speakers(voice)[0]

@@ -43,7 +43,7 @@ def _check_option(name: str, value: Any, spec: OptionSpec) -> None:
     elif spec.kind is str and not isinstance(value, str):
         raise ValueError(f"{name} must be a string, not {type(value).__name__}")
 
-# %% ../../nbs/internals/engine/options.ipynb #eb7f35a0
+# %% ../../nbs/internals/engine/options.ipynb #2c382d72
 SPEED_HELP = "how many times as fast to speak, at the same pitch"
 
 
@@ -57,7 +57,8 @@ class Options:
     max_frames: int | None = option(None, int, "the most frames for each piece of text; it replaces the guards", low=1)
     chunk_frames: int | None = option(None, int, "the frames in each streamed chunk", low=1)
     retries: int | None = option(None, int, "in say: how often a piece that a guard has cut is made again", high=10)
-    normalize: bool | None = option(None, bool, "drop Markdown and spell out English numbers first")
+    normalize: bool | None = option(None, bool, "drop Markdown and HTML and spell out English numbers first")
+    pronounce: Any = option(None, None, "respellings: a dict, or a file with lines such as Siobhan = Shiv-awn")
     recorder: Any = option(None, None, "an AttentionRecorder for the transformer that steps through time")
     speed: float | None = option(None, float, SPEED_HELP, low=0.25, high=4)
     sample_rate: int | None = option(None, int, "of the audio, in Hz; 8000 is a telephone's", low=4000, high=192_000)

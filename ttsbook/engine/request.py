@@ -6,7 +6,7 @@
 __all__ = ['OptionsT', 'SHARED_SAMPLER_SETTINGS', 'Request', 'check_text', 'list_in_words', 'with_overrides', 'RequestDefaults',
            'parse_settings', 'parse_request']
 
-# %% ../../nbs/internals/engine/request.ipynb #d9f81a10
+# %% ../../nbs/internals/engine/request.ipynb #2c38a07f
 import math
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -15,8 +15,9 @@ from typing import Any, Generic, Protocol, TypeVar, cast
 
 import torch
 
-from .options import OPTIONS_BY_FAMILY, Options, TokenOptions, option_specs, spells_english_numbers
-from .pieces import TextSource, normalized
+from .options import OPTIONS_BY_FAMILY, Options, TokenOptions, option_specs
+from .pieces import TextSource
+from .preparation import Preparation, Reader
 from .recorder import TraceRecorder
 from .script import Script
 from ..processors import LogitsProcessor
@@ -50,7 +51,7 @@ class Request(Generic[OptionsT]):
         recorder = self.options.recorder
         return recorder if isinstance(recorder, TraceRecorder) else None
 
-# %% ../../nbs/internals/engine/request.ipynb #3bcd42af
+# %% ../../nbs/internals/engine/request.ipynb #5b437301
 def _checked_fragment(fragment: object) -> str:
     if not isinstance(fragment, str):
         raise ValueError(f"text must be a string or an iterable of strings, not {type(fragment).__name__}")
@@ -64,7 +65,7 @@ def check_text(text: str | Iterable[str], max_characters: int = MOST_CHARACTERS)
 
     is_list = isinstance(text, Sequence) and not isinstance(text, str | bytes)
     fragments = text if is_list else [text]
-    whole = "".join(map(_checked_fragment, fragments))
+    whole = text if isinstance(text, str) else "".join(map(_checked_fragment, fragments))
 
     if len(whole) > max_characters:
         remedy = "split it"
@@ -123,16 +124,14 @@ def with_overrides(sampler: Sampler, options: Options, names: Sequence[str] = SH
             overrides[name] = value
     return replace(sampler, **overrides)
 
-# %% ../../nbs/internals/engine/request.ipynb #1b4089b2
-class RequestDefaults(Protocol):
+# %% ../../nbs/internals/engine/request.ipynb #89d91eb6
+class RequestDefaults(Reader, Protocol):
     """What the parser needs to know of a model."""
 
     options_type: type[Options]
     sampler: Sampler
     code_sampler: Sampler
-    always_normalizes: bool
     normalizes_by_default: bool
-    marks_sentences: bool
 
 
 _WHOLE_CHUNK_FRAMES = 64  # nobody is waiting for the first chunk, and long ones decode faster
@@ -147,19 +146,15 @@ def parse_settings(options_type: type[Options], settings: Mapping[str, Any]) -> 
 
 def _script(model: RequestDefaults, text: str | Iterable[str], options: Options, closed: threading.Event) -> Script:
     checked = check_text(text)
-    if model.always_normalizes and options.normalize is False:
-        raise ValueError("this model cannot honour normalize=False; the published models can read raw text")
-
-    def prepare(segment: str | Iterator[str]) -> str | Iterator[str]:
-        if model.always_normalizes or not options.normalize:
-            return segment
-        fragments = [segment] if isinstance(segment, str) else segment
-        phrases = normalized(fragments, model.marks_sentences, spells_english_numbers(options))
-        return "".join(phrases).strip() if isinstance(segment, str) else phrases
-
+    preparation = Preparation(model, options)
     text_wait = TEXT_WAIT if options.text_wait is None else options.text_wait
     return Script(
-        checked, prepare, closed, text_wait=text_wait, first_clause=bool(options.first_clause), context=callers_modes()
+        checked,
+        preparation,
+        closed,
+        text_wait=text_wait,
+        first_clause=bool(options.first_clause),
+        context=callers_modes(),
     )
 
 

@@ -5,28 +5,29 @@
 # %% auto #0
 __all__ = ['Speaking', 'RunLoop']
 
-# %% ../../nbs/internals/engine/run.ipynb #8f5c60f8
+# %% ../../nbs/internals/engine/run.ipynb #f771e2dc
 import math
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
 from typing import Any, Protocol
 
+import numpy as np
 import torch
 
-from ..decoders.base import NO_SAMPLES, AudioDecoder, AudioStream
+from ..decoders.base import NO_SAMPLES, AudioDecoder, AudioStream, DecoderContext
 from ..dual_ar import Chunker, StopReason, Timing, clock_ms
 from .generation import Advance, FrameSource, Wait, wait_for
 from .guards import StallDetector, frame_budget
 from .joins import pause_between
-from .pieces import NOTHING_TO_SAY, Piece
+from .pieces import Piece
 from .request import Request
 from .scheduler import Run
 from .script import Segment
 from .synthesis import Synthesis
 from ..speech import Chunk
 
-# %% ../../nbs/internals/engine/run.ipynb #7d1cad02
+# %% ../../nbs/internals/engine/run.ipynb #53248085
 class Speaking(Protocol):
     """What the run loop needs to know of a model."""
 
@@ -105,7 +106,7 @@ class RunLoop:
             unsent = True
 
         if last_chunk is None:
-            raise ValueError(NOTHING_TO_SAY)
+            raise ValueError(script.preparation.why_nothing_was_said())
 
     def _pause_at_join(self, last_piece: Piece, last_chunk: Chunk, piece: Piece) -> float:
         last_text = last_piece.text or last_chunk.text  # a piece that was still arriving had none at its start
@@ -174,15 +175,20 @@ class RunLoop:
 
             # 3. Turn them into sound.
             flush = frames.stop_reason is not None and not synthesis.continuous
+            cache_length = source.cache_length
+            if self._audio.is_remote:
+                audio = yield from self._decode_remotely(source, codes, context, flush)
+            else:
+                audio = self._audio.decode(codes, context, flush)
             chunk = Chunk(
-                audio=self._audio.decode(codes, context, flush),
+                audio=audio,
                 sample_rate=model.sample_rate,
                 codes=codes,
                 timing=Timing(0, codes.shape[1], prefill_ms, decode_ms, 0, False),  # numbered later
                 stop_reason=frames.stop_reason,
                 cut_by="budget" if frames.stop_reason == "limit" else None,
                 text=piece.text,
-                cache_length=source.cache_length,
+                cache_length=cache_length,
                 decoder_context=context,
                 flush=flush,
             )
@@ -209,6 +215,18 @@ class RunLoop:
         if not stalled and not is_dropped:
             synthesis.remember(piece, source)
         return replace(chunk, ends_text=not piece.shares_text)
+
+    def _decode_remotely(
+        self, source: FrameSource, codes: torch.Tensor, context: DecoderContext | None, flush: bool
+    ) -> Generator[Advance | Wait, None, np.ndarray]:
+        """While another process makes the sound of `codes`, make up to as many frames again."""
+        sound = self._audio.submit(codes, context, flush)
+        for _ in range(codes.shape[1]):
+            # A live text may have nothing more for a while, and the sound must not wait for it.
+            if sound.done() or source.stop_reason is not None or not self._request.script.complete:
+                break
+            yield from source.advance(1)
+        return (yield from wait_for(sound.result))
 
     def _numbered(self, chunk: Chunk, is_final: bool) -> Chunk:
         """`chunk` as part of the whole stream. The final one says whether any piece was cut short."""

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Run', 'Row', 'Scheduler', 'run_rows']
 
-# %% ../../nbs/internals/engine/scheduler.ipynb #7b0ef57d
+# %% ../../nbs/internals/engine/scheduler.ipynb #f02df081
 import math
 import threading
 from collections import deque
@@ -19,8 +19,9 @@ from .generation import Advance, Wait, advance_all
 from ..speech import Chunk
 from ..speed.capture import without_cudnn_attention
 from ..threads import TaskThread
+from ..torch_state import usual_settings
 
-# %% ../../nbs/internals/engine/scheduler.ipynb #f5c7f5e8
+# %% ../../nbs/internals/engine/scheduler.ipynb #07ec9fb0
 Run = Generator[Chunk | Advance | Wait, None, None]
 
 
@@ -55,7 +56,7 @@ class Row:
         failure = None if self.work is None else self.work.error
         self.work = None
         try:
-            with torch.inference_mode():
+            with torch.inference_mode(), usual_settings():
                 item = next(self.run) if failure is None else self.run.throw(failure)
         except StopIteration:
             self.close()
@@ -79,7 +80,7 @@ class Row:
         self.run.close()
         self.on_news()
 
-# %% ../../nbs/internals/engine/scheduler.ipynb #20f4f8c3
+# %% ../../nbs/internals/engine/scheduler.ipynb #0bce15b5
 class Scheduler:
     """Runs up to `max_rows` rows at a time, in the order in which they came. One thread steps it.
 
@@ -153,7 +154,7 @@ class Scheduler:
 
         works = [row.work for row in running if isinstance(row.work, Advance)]
         if works:
-            with torch.inference_mode():
+            with torch.inference_mode(), usual_settings():
                 advance_all(works, interrupted)
         elif self.busy and not any_row_moved:
             self._news.wait(timeout=0.2)  # closing a row makes no news

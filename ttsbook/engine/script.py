@@ -5,19 +5,21 @@
 # %% auto #0
 __all__ = ['Segment', 'Script']
 
-# %% ../../nbs/internals/engine/script.ipynb #c4c96a5a
-import re
+# %% ../../nbs/internals/engine/script.ipynb #5d4024dc
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from .pieces import NOTHING_TO_SAY, TextSource
+from .preparation import Preparation
+from ..text.fragments import TAG
 from ..text.packing import SPEAKER_TAG
 from ..text.pauses import Break, split_at_breaks, with_breaks
 from ..text.splitting import has_words
+from ..text.written_words import Respelled, count_letters
 
-# %% ../../nbs/internals/engine/script.ipynb #fa2a4a87
+# %% ../../nbs/internals/engine/script.ipynb #b90de40c
 class Segment(NamedTuple):
     """So many seconds of silence, and then some text, if there is any more."""
 
@@ -26,23 +28,25 @@ class Segment(NamedTuple):
 
 
 _LONGEST_TAG = 120  # characters
-_CONTROL_TOKEN = re.compile(r"<\|[^|\s]*\|>")
+
 _PARAGRAPH_BREAK = "\n\n"
 
 
 class Script:
-    """A request's text. `prepare` is applied to each segment, whether it is a string or an iterator."""
+    """A request's text."""
 
     def __init__(
-        self, text: str | Iterator[str], prepare: Callable[[Any], Any], closed: threading.Event, **live_settings: Any
+        self, text: str | Iterator[str], preparation: Preparation, closed: threading.Event, **live_settings: Any
     ) -> None:
-        self._prepare = prepare
+        self.preparation = preparation
         self._closed = closed
         self._speaker_tag = ""  # the latest, which goes on applying after a break
         self._tail = ""
         self.is_live = not isinstance(text, str)
         self.complete = not self.is_live  # whether reading the rest of it cannot block
         self.written: deque[str] = deque()  # what has been read of it, for whoever times its words to take
+        self.respelled: deque[Respelled] = deque()  # and where that differs from what the caller wrote
+        self._letters = 0
 
         segments = self._whole_segments(text) if isinstance(text, str) else self._live_segments(text, live_settings)
         self.first = next(segments)
@@ -54,11 +58,21 @@ class Script:
         self._speaker_tag = [self._speaker_tag, *SPEAKER_TAG.findall(text)][-1]
         self._tail = text[-_LONGEST_TAG:]
 
+    def _with_respellings(self, fragments: Iterable[str]) -> Iterator[str]:
+        if self.preparation.respeller is None:
+            yield from fragments
+            return
+        for written, respelling in self.preparation.respeller.parts(fragments):
+            if respelling is not None:
+                self.respelled.append(Respelled(self._letters, " ".join(written.split()), respelling))
+            self._letters += count_letters(respelling or written)
+            yield respelling or written
+
     def _source(self, text: str | Iterator[str]) -> TextSource:
-        return TextSource(self._prepare(text), self._closed)
+        return TextSource(self.preparation.for_the_model(text), self._closed)
 
     def _whole_segments(self, text: str) -> Iterator[Segment]:
-        parts = split_at_breaks(text)
+        parts = split_at_breaks(self.preparation.plain_whole(text))
         pause = 0.0
         spoken_any = False
         for part in parts:
@@ -67,10 +81,11 @@ class Script:
                 self._note(_PARAGRAPH_BREAK)
                 continue
 
+            part = "".join(self._with_respellings([part]))
             tagged = self._speaker_tag + part
             self._note(part)
             # With no breaks, it is for the model to say what is wrong with a text that has no words.
-            if len(parts) == 1 or has_words(_CONTROL_TOKEN.sub("", part)):
+            if len(parts) == 1 or has_words(TAG.sub("", part)):
                 yield Segment(pause, self._source(tagged))
                 pause = 0.0
                 spoken_any = True
@@ -85,15 +100,21 @@ class Script:
         ended_by: list[Break] = [Break()]
 
         def until_a_break() -> Iterator[str]:
-            yield self._speaker_tag
             for part in parts:
+                if self._closed.is_set():
+                    return
                 if isinstance(part, Break):
-                    self._note(_PARAGRAPH_BREAK)
                     ended_by.append(part)
                     return
-                self._note(part)
                 yield part
-            self.complete = True
+
+        def next_segment() -> Iterator[str]:
+            yield self._speaker_tag
+            for fragment in self._with_respellings(self.preparation.plain_arriving(until_a_break())):
+                self._note(fragment)
+                yield fragment
+            self._note(_PARAGRAPH_BREAK)
+            self.complete = not ended_by
 
         while ended_by:
-            yield Segment(ended_by.pop().seconds, self._source(until_a_break()))
+            yield Segment(ended_by.pop().seconds, self._source(next_segment()))

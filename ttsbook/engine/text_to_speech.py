@@ -5,15 +5,16 @@
 # %% auto #0
 __all__ = ['Codes', 'VoiceChoice', 'Stream', 'decode_codes', 'TextToSpeech']
 
-# %% ../../nbs/internals/engine/text_to_speech.ipynb #bc672a03
+# %% ../../nbs/internals/engine/text_to_speech.ipynb #85fdfe97
 import os
 import threading
 import warnings
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import AsyncIterable, Generator, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from types import MappingProxyType
 from typing import Any, Self
 
 import numpy as np
@@ -22,7 +23,7 @@ from torch import Tensor
 
 from ..audio import read_audio
 from ..checks import check_number
-from ..decoders.base import AudioDecoder, AudioEncoder, DecoderContext
+from ..decoders.base import AudioDecoder, AudioEncoder, AudioStream, DecoderContext
 from .async_stream import AsyncStream
 from .audio_codec import AudioCodec
 from .delivery import Delivery
@@ -33,11 +34,13 @@ from .run import RunLoop
 from .scheduler import Row, Run, run_rows
 from .synthesis import Synthesis
 from .trace import Trace
-from ..loading.hub import Checkpoint
+from ..loading.hub import Checkpoint, FileStamp
 from ..sampling import Sampler
 from ..speech import Chunk, HeardText, Speech, join_chunks, warn_if_cut
 from ..speed.switches import set_plain, warming_up
 from ..text.pauses import BREAK_TAG
+from ..text.pronunciations import as_respeller
+from ..torch_state import usual_settings
 from ..voice import Voice, read_codes
 
 # %% ../../nbs/internals/engine/text_to_speech.ipynb #ca3c54e0
@@ -72,7 +75,7 @@ class Stream(HeardText, Generator[Chunk, None, None]):
             finally:
                 self._running.release()
 
-# %% ../../nbs/internals/engine/text_to_speech.ipynb #4cd3b075
+# %% ../../nbs/internals/engine/text_to_speech.ipynb #1b7ee9a0
 Codes = Tensor | np.ndarray | str | os.PathLike[str]
 VoiceChoice = str | int | os.PathLike[str] | Voice | Sequence[Voice] | Mapping[str, float] | None
 _MAX_SAY_CHARACTERS = 200_000  # about four hours, and over a gigabyte of samples
@@ -86,8 +89,7 @@ def decode_codes(decoder: AudioDecoder | None, codes: Codes, context: DecoderCon
     if decoder is None:
         raise ValueError("this model was loaded without its decoder")
     checked = decoder.check_codes(read_codes(codes))
-    with torch.inference_mode():
-        audio = decoder.start(context)(checked, True)
+    audio = AudioStream(decoder).decode(checked, context, flush=True)
     return Speech(audio, decoder.sample_rate, checked)
 
 
@@ -105,6 +107,21 @@ def _holds_codes(source: Any) -> bool:
     if isinstance(source, Tensor):
         return source.ndim == 2 and source.dtype in (torch.int32, torch.int64)
     return isinstance(source, np.ndarray) and source.ndim == 2 and source.dtype in (np.int32, np.int64)
+
+
+@contextmanager
+def _naming_text(number: int, text: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        if type(error) is ValueError:  # a subclass may take other arguments, or be the caller's own
+            raise ValueError(f"texts[{number}] ({text[:40]!r}): {error}") from error
+        raise
+
+
+def _named_run(run: Run, number: int, text: str) -> Run:
+    with _naming_text(number, text):
+        yield from run
 
 
 def _one_for_each(texts: Sequence[str], voice: Any, seed: Any) -> Iterable[tuple[str, Any, Any]]:
@@ -127,7 +144,7 @@ def _one_for_each(texts: Sequence[str], voice: Any, seed: Any) -> Iterable[tuple
         raise ValueError(f"there are {len(texts)} texts, but {len(voices)} voices and {len(seeds)} seeds")
     return zip(texts, voices, seeds, strict=True)
 
-# %% ../../nbs/internals/engine/text_to_speech.ipynb #caec5759
+# %% ../../nbs/internals/engine/text_to_speech.ipynb #2edd2fde
 class TextToSpeech(ABC):
     """What `ttsbook.load` returns. A family sets the attributes below, and writes `start`."""
 
@@ -152,6 +169,7 @@ class TextToSpeech(ABC):
     # `ttsbook.load` fills these in.
     name = ""
     origin: tuple[Any, ...]  # where its weights came from, and how they were rounded
+    files_read: Mapping[str, FileStamp] = MappingProxyType({})  # by their names in its checkpoint
 
     _backend_choice = "auto"
 
@@ -201,6 +219,7 @@ class TextToSpeech(ABC):
         """`text` and the `settings` of `stream`, checked. With `whole`, it is spoken as `say` would speak it."""
         return parse_request(self, text, settings, whole, closed)
 
+    @usual_settings()
     def run(self, request: Request[Any]) -> Run:
         """The generator that a scheduler resumes. A bad request fails here, before it is resumed."""
         if self.makes_sound:
@@ -210,6 +229,7 @@ class TextToSpeech(ABC):
             if left_to_the_engine(request.options, name) is not None:
                 raise ValueError(f"this model has no audio decoder, so it cannot honour {name}=")
         request.script.written = deque(maxlen=0)  # nobody will time its words
+        request.script.respelled = deque(maxlen=0)
         return self.bare_run(request)
 
     def bare_run(self, request: Request[Any]) -> Run:
@@ -236,8 +256,8 @@ class TextToSpeech(ABC):
         request = self.request(text, settings, whole)
         return Row(self.run(request), request.closed)
 
-    def _speak_whole(self, requests: Sequence[Request[Any]]) -> list[list[Chunk]]:
-        rows = [Row(self.run(request), request.closed) for request in requests]
+    def _speak_whole(self, runs: Sequence[Run]) -> list[list[Chunk]]:
+        rows = [Row(run) for run in runs]
         run_rows(rows)
         for row in rows:
             warn_if_cut(row.chunks[-1], stacklevel=3)
@@ -292,18 +312,28 @@ class TextToSpeech(ABC):
         """Speak `text` and return all of it, with a warning if a limit cut it short."""
         options.update(voice=voice, seed=seed, temperature=temperature, top_k=top_k, top_p=top_p, max_frames=max_frames)
         request = self.request(check_text(text, _MAX_SAY_CHARACTERS), options, whole=True)
-        (chunks,) = self._speak_whole([request])
+        (chunks,) = self._speak_whole([self.run(request)])
         return join_chunks(chunks)
 
     def say_batch(
         self, texts: Sequence[str], voice: Any = None, seed: int | Sequence[int] | None = None, **settings: Any
     ) -> list[Speech]:
         """What `say` gives for each text, made together. Text i has `seed + i`; either may be a list, one for each."""
-        requests = []
-        for text, own_voice, own_seed in _one_for_each(texts, voice, seed):
-            own_settings = settings | {"voice": own_voice, "seed": own_seed}
-            requests.append(self.request(text, own_settings, whole=True))
-        return [join_chunks(chunks) for chunks in self._speak_whole(requests)]
+        if settings.get("pronounce") is not None:
+            settings["pronounce"] = as_respeller(settings["pronounce"])  # read once for all
+        parse_settings(self.options_type, settings)
+
+        runs = []
+        voices_by_id: dict[Any, Any] = {}  # so that one clip is read and encoded once for all
+        for number, (text, own_voice, own_seed) in enumerate(_one_for_each(texts, voice, seed)):
+            voice_id = os.fspath(own_voice) if isinstance(own_voice, str | os.PathLike) else id(own_voice)
+            with _naming_text(number, text):
+                if voice_id not in voices_by_id:
+                    voices_by_id[voice_id] = self.settled_voice(own_voice)
+                own_settings = settings | {"voice": voices_by_id[voice_id], "seed": own_seed}
+                request = self.request(check_text(text, _MAX_SAY_CHARACTERS), own_settings, whole=True)
+                runs.append(_named_run(self.run(request), number, text))
+        return [join_chunks(chunks) for chunks in self._speak_whole(runs)]
 
     def warmup(self, **settings: Any) -> None:
         """Do now what would slow the first speech: wait for the CPU kernels, or capture a GPU's graphs.
@@ -342,7 +372,7 @@ class TextToSpeech(ABC):
         if not isinstance(text, str):
             raise ValueError(f"a trace needs the text as one string, not {type(text).__name__}")
         request = self.request(check_text(text, _MAX_SAY_CHARACTERS), {**settings, "recorder": recorder}, whole=True)
-        (chunks,) = self._speak_whole([request])
+        (chunks,) = self._speak_whole([self.run(request)])
         trace = Trace(join_chunks(chunks), self, request, recorder, chunks)
         if not recorder.steps and not recorder.full:
             raise ValueError(
@@ -356,11 +386,13 @@ class TextToSpeech(ABC):
         """The speech that `codes` [codebooks, frames] stand for. They may be in a .npy file."""
         return decode_codes(self.audio_decoder, codes, DecoderContext())
 
+    @usual_settings()
     def encode(self, audio: Any) -> Tensor:
         """Codes [codebooks, frames] for a `Speech`, a path, (samples, rate), or samples at the model's rate."""
         with torch.no_grad():
             return self.encode_samples(torch.from_numpy(read_audio(audio, self.sample_rate)))
 
+    @usual_settings()
     def score(self, text: str, audio_or_codes: Any, voice: VoiceChoice = None, **settings: Any) -> Tensor:
         """The log-probability [codebooks, frames] of each code of a recording of `text`, by teacher forcing."""
         if not isinstance(text, str):

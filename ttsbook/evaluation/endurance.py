@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['Reading', 'SpokenPiece', 'read_aloud', 'ModeResults', 'EnduranceResults', 'endure', 'endurance_table']
 
-# %% ../../nbs/internals/evaluation/endurance.ipynb #a4b4c3cc
+# %% ../../nbs/internals/evaluation/endurance.ipynb #78ba82ca
 import logging
 import multiprocessing
+import os
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -28,6 +29,7 @@ from .quality import word_error
 from ..speech import Chunk
 from ..text.splitting import clean
 from ..text.tables import markdown_table
+from ..threads import end_with_parent
 
 # %% ../../nbs/internals/evaluation/endurance.ipynb #650033f4
 @dataclass
@@ -137,7 +139,7 @@ class EnduranceResults(TypedDict):
     torch: str
     modes: dict[str, ModeResults]
 
-# %% ../../nbs/internals/evaluation/endurance.ipynb #54402516
+# %% ../../nbs/internals/evaluation/endurance.ipynb #319d80f3
 _log = logging.getLogger(__name__)
 
 
@@ -153,7 +155,7 @@ def endure(model: str, text: str, times: int, chosen: Sequence[str] = ATTENTION_
         count = 1 if mode == "full_attention" else times
         _log.info("reading with %s (readings: %d)", mode, count)
         # In a process of its own, so that its peak memory is its own.
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), end_with_parent, (os.getpid(),)) as pool:
             runs[mode] = pool.submit(read_aloud, model, text, mode, count).result()
 
     transcriber = Transcriber()

@@ -5,12 +5,11 @@
 # %% auto #0
 __all__ = ['shared_transcriber', 'transcribe', 'check_reference', 'transcript_error', 'word_error']
 
-# %% ../../nbs/internals/evaluation/transcription.ipynb #193f4786
+# %% ../../nbs/internals/evaluation/transcription.ipynb #24808563
 import functools
 from typing import Any
 
 import numpy as np
-import torch
 
 from ..audio import resample
 from ..audio.reading import read_samples
@@ -18,12 +17,11 @@ from ..audio.transcriber import WHISPER_SAMPLE_RATE, WINDOW, Transcriber, levels
 from . import quality
 from ..voice import Voice
 
-# %% ../../nbs/internals/evaluation/transcription.ipynb #d6c5a454
+# %% ../../nbs/internals/evaluation/transcription.ipynb #381f6ede
 @functools.cache
 def shared_transcriber() -> Transcriber:
     """The one English Whisper of this process."""
-    with torch.random.fork_rng(devices=[]):
-        return Transcriber(progress=False)
+    return Transcriber(progress=False)
 
 # %% ../../nbs/internals/evaluation/transcription.ipynb #4a96aa05
 _SILENT_LEVEL = 1e-4  # 80 dB below full scale

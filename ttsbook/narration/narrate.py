@@ -5,13 +5,13 @@
 # %% auto #0
 __all__ = ['Sentence', 'Narration', 'narrate']
 
-# %% ../../nbs/internals/narration/narrate.ipynb #6640dcd4
+# %% ../../nbs/internals/narration/narrate.ipynb #2ef58711
 import logging
 import os
 import warnings
-from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
 from typing import IO, Any
 
@@ -24,17 +24,49 @@ from ..audio.writing import check_audio_path, write_blocks
 from ..checks import check_number
 from ..engine.request import list_in_words
 from ..engine.text_to_speech import TextToSpeech
-from ..loading.files import remove_drafts, write_whole
-from .keys import is_clip, key_of, model_fingerprint, setting_fingerprint, voice_fingerprint
+from ..loading.files import check_spares_inputs, remove_drafts, write_whole
+from ttsbook.narration.keys import (
+    files_fingerprint,
+    is_clip,
+    key_of,
+    model_fingerprint,
+    reading_fingerprint,
+    setting_fingerprint,
+    voice_fingerprint,
+)
 from .narrator import Job, Narrator, is_doubtful
-from .plan import Line, Pronunciations, plan, respeller
+from .plan import Line, plan
+from .repeats import Repeat, number_repeats
 from .subtitles import Cue, check_subtitle_path, write_subtitles
-from .takes import Take, Takes, open_takes
+from .takes import Take, Takes, first_files_of, open_takes
+from ..text.documents import PlainText, plain_text
 from ..text.files import read_text
+from ..text.fragments import numbered_speakers
+from ..text.pronunciations import Pronunciations, Respeller
+from ..text.scripts import NOT_ENGLISH, is_wholly_foreign
 from ..text.splitting import has_words
 from ..voice import Voice, as_voice
 
-# %% ../../nbs/internals/narration/narrate.ipynb #2aef7834
+# %% ../../nbs/internals/narration/narrate.ipynb #12bee98e
+_FIRST_NAMED = 10**9  # a tag that names a built-in voice gets a number from here on, clear of those of `voices`
+
+
+def _planned(tts: TextToSpeech, text: str, respell: Respeller, speed: float) -> list[Line]:
+    """The lines of a plain `text` that `tts` can say."""
+    numbers = {name: _FIRST_NAMED + number for number, name in enumerate(tts.voices)}
+    lines = plan(PlainText("".join(numbered_speakers([text], numbers))), respell, speed)
+    if tts.only_language != "en":
+        return lines
+
+    foreign = [line for line in lines if is_wholly_foreign(line.spoken)]
+    if len(foreign) == len(lines):
+        raise ValueError(NOT_ENGLISH)
+    if foreign:
+        skipped = f"{len(foreign)} of the sentences, such as {foreign[0].written[:40]!r}"
+        warnings.warn(f"this model speaks only English, so it skips {skipped}", stacklevel=3)
+    return [line for line in lines if not is_wholly_foreign(line.spoken)]
+
+
 def _choose_voices(
     tts: TextToSpeech, lines: Sequence[Line], voice: Any, voices: Sequence[Any]
 ) -> dict[int | None, Any]:
@@ -48,6 +80,7 @@ def _choose_voices(
     if voice is None and voices:
         voice = voices[0]
     offered: dict[int | None, Any] = dict(enumerate(tagged))
+    offered.update(enumerate(tts.voices, _FIRST_NAMED))
     offered[None] = voice
 
     chosen = {}
@@ -56,18 +89,18 @@ def _choose_voices(
             raise ValueError(f"there is no speaker {speaker}: this narration has {len(tagged)} voices, numbered from 0")
         chosen[speaker] = offered[speaker]
         if is_clip(tts, chosen[speaker]):
-            chosen[speaker] = as_voice(chosen[speaker])  # the model encodes each Voice only once
+            chosen[speaker] = as_voice(chosen[speaker]).snapshot()  # its file may change while we work
 
     if not tagged:
         warnings.warn("with no clip to imitate, each sentence may come in another voice; give a voice", stacklevel=3)
     return chosen
 
-# %% ../../nbs/internals/narration/narrate.ipynb #32b4a662
+# %% ../../nbs/internals/narration/narrate.ipynb #33d7b0c8
 def _run_fingerprint(tts: TextToSpeech, seed: int, settings: Mapping[str, Any]) -> tuple[list[object], list[str]]:
     """What every key of a run has in common, and the names of what had to be left out of it."""
     left_out = []
     model = model_fingerprint(tts)
-    if model is None:
+    if model is None or files_fingerprint(tts) is None:
         left_out.append("this model")
 
     known_settings = {}
@@ -80,20 +113,52 @@ def _run_fingerprint(tts: TextToSpeech, seed: int, settings: Mapping[str, Any]) 
     return [model, seed, known_settings], left_out
 
 
+def _last_run(takes: Takes, contents: Collection[str]) -> list[Repeat]:
+    """Its sentences. One that is not among `contents` is known only by its key."""
+    order = takes.last_order()
+    repeats = {}
+    for content in set(contents):
+        for number in count():
+            take = takes.logged(key_of(content, number))
+            if take is None:
+                break
+            repeats[take.key] = Repeat(content, number, take.number > 0 or takes.is_edited(take.key))
+    return [repeats.get(key, Repeat(key, 0)) for key in dict.fromkeys(order)]
+
+
 def _jobs(
-    tts: TextToSpeech, lines: Sequence[Line], speaker_voices: Mapping[int | None, Any], run_fingerprint: object
+    tts: TextToSpeech,
+    lines: Sequence[Line],
+    speaker_voices: Mapping[int | None, Any],
+    run_fingerprint: Sequence[Any],
+    takes: Takes,
 ) -> list[Job]:
+    model, _, settings = run_fingerprint
+    files = files_fingerprint(tts)
+    is_single_use = not (takes.folder / "narration.json").exists()
+    has_other_files = (
+        not is_single_use and files is not None and first_files_of(takes.folder, key_of(model), files) != files
+    )
+    normalizes = tts.always_normalizes or settings.get("normalize", tts.normalizes_by_default)
+
     fingerprints = {speaker: voice_fingerprint(tts, voice) for speaker, voice in speaker_voices.items()}
-    occurrences: Counter[str] = Counter()
-    jobs = []
+    seed_contents = []
+    contents = []
     for line in lines:
         content = key_of(run_fingerprint, fingerprints[line.speaker], line.written, line.spoken)
-        key = key_of(content, occurrences[content])
-        occurrences[content] += 1
-        jobs.append(Job(key, line, speaker_voices[line.speaker]))
+        reading = reading_fingerprint(line.spoken) if normalizes else None
+        if reading is not None:
+            content = key_of(content, reading)
+        seed_contents.append(content)
+        contents.append(key_of(content, files) if has_other_files else content)
+
+    numbers = number_repeats(contents, _last_run(takes, contents))
+    jobs = []
+    for line, content, seed_content, number in zip(lines, contents, seed_contents, numbers, strict=True):
+        jobs.append(Job(key_of(content, number), line, speaker_voices[line.speaker], key_of(seed_content, number)))
     return jobs
 
-# %% ../../nbs/internals/narration/narrate.ipynb #a0e88360
+# %% ../../nbs/internals/narration/narrate.ipynb #7260eba6
 _log = logging.getLogger(__name__)
 _BATCH_SIZE = 16
 
@@ -118,7 +183,7 @@ def _pending(takes: Takes, jobs: Sequence[Job], retakes: Collection[str], check:
         take = takes.get(job.key)
         if take is None:
             missing += 1
-        if take is None or job.key in retakes or (check and take.heard is None):
+        if take is None or job.key in retakes or (check and take.heard is None and not takes.is_edited(job.key)):
             pending[number] = job
 
     reused = len(jobs) - len(pending)
@@ -146,7 +211,7 @@ def _record_in_batches(
             bar.update(_characters(batch))
             _log.debug("stored %d of %d takes", start + len(batch), len(longest_first))
 
-# %% ../../nbs/internals/narration/narrate.ipynb #1ce72f45
+# %% ../../nbs/internals/narration/narrate.ipynb #ddf7599c
 @dataclass(frozen=True)
 class Sentence:
     """One sentence of a narration, with its times in seconds."""
@@ -167,6 +232,8 @@ class Narration:
     sentences: list[Sentence] = field(repr=False)
     made: int
     folder: Path  # that holds this run's takes
+    new: int = 0  # sentences that had no take
+    retaken: int = 0  # and those that had one, and were spoken again, on request or after a check
 
     @property
     def doubtful(self) -> list[Sentence]:
@@ -229,7 +296,7 @@ def _cues(sentences: Sequence[Sentence], word_times: bool) -> Iterator[Cue]:
         else:
             yield sentence.start, sentence.end, sentence.text
 
-# %% ../../nbs/internals/narration/narrate.ipynb #a9d77d36
+# %% ../../nbs/internals/narration/narrate.ipynb #62d3c58e
 _Path = str | os.PathLike[str]
 
 
@@ -243,6 +310,12 @@ def _check_outputs(tts: TextToSpeech, output: _Path, subtitles: _Path | None, wo
     knows_word_times = tts.word_times([], []) is not None  # even for no words, a model that cannot tell gives None
     if subtitles is None or not knows_word_times:
         raise ValueError("word times need a subtitle file to go in, and a model that knows them, as tiny and mini do")
+
+
+def _check_spares_inputs(outputs: Sequence[_Path | None], inputs: Sequence[Any], folder: Path) -> None:
+    clips = [each.audio for each in inputs if isinstance(each, Voice)]
+    check_spares_inputs(outputs, [*inputs, *clips, *folder.glob("takes/*")])
+    check_spares_inputs([folder / "sentences.tsv"], inputs)
 
 
 def _retake_numbers(retake: int | Sequence[int], sentence_count: int) -> Sequence[int]:
@@ -266,6 +339,7 @@ def narrate(
     check: bool = False,
     retake: int | Sequence[int] = (),
     folder: _Path | None = None,
+    read_code: bool = False,
     progress: bool = True,
     **settings: Any,
 ) -> Narration:
@@ -274,31 +348,36 @@ def narrate(
     If a setting is a function, every sentence is made, and no later run reuses it.
     """
     # 1. Plan the lines, and check the arguments.
-    respell = respeller({} if pronounce is None else pronounce)
+    folder = Path(folder or Path(output).with_suffix(".narration"))
+    listed_voices = voices if isinstance(voices, list | tuple) else []
+    _check_spares_inputs([output, subtitles], [source, pronounce, voice, *listed_voices], folder)
+    respell = Respeller({} if pronounce is None else pronounce)
     speed = 1 if settings.get("speed") is None else settings["speed"]
     check_number("speed", speed, 0.25, 4)
-    lines = plan(read_text(source), respell, speed)
+    text = plain_text(read_text(source), read_code)
     check_number("seed", seed, 0, whole=True)
-    retake_numbers = _retake_numbers(retake, len(lines))
 
     tts = model if isinstance(model, TextToSpeech) else load(model)
+    lines = _planned(tts, text, respell, speed)
+    retake_numbers = _retake_numbers(retake, len(lines))
     _check_outputs(tts, output, subtitles, word_times)
     settings = {name: value for name, value in settings.items() if value is not None}  # None must not change a key
     speaker_voices = _choose_voices(tts, lines, voice, voices)
     for speaker_voice in speaker_voices.values():
         _check_request(tts, "A test.", speaker_voice, settings)
 
-    # 2. Give each line its key.
+    # 2. Work out what the keys have in common.
     run_fingerprint, left_out = _run_fingerprint(tts, seed, settings)
-    jobs = _jobs(tts, lines, speaker_voices, run_fingerprint)
     if left_out:
         reason = f"takes made with {list_in_words(left_out)} cannot be recognised by a later run"
         if retake_numbers:
             raise ValueError(f"{reason}, so there are none to retake; try another seed")
         _log.warning("%s, so every sentence is made, and this run cannot be resumed", reason)
 
-    folder = Path(folder or Path(output).with_suffix(".narration"))
-    with open_takes(folder, single_use=bool(left_out)) as takes:
+    with open_takes(folder, settings.get("sample_rate", tts.sample_rate), single_use=bool(left_out)) as takes:
+        jobs = _jobs(tts, lines, speaker_voices, run_fingerprint, takes)
+        before = [takes.get(job.key) for job in jobs]
+
         # 3. Make what is missing. A run that was killed may have made some of the retakes already.
         retakes = {jobs[number - 1].key for number in retake_numbers} - takes.just_retaken
         pending = _pending(takes, jobs, retakes, check)
@@ -321,4 +400,5 @@ def narrate(
             write_subtitles(subtitles, _cues(sentences, word_times))
         takes.end_run()
 
-    return Narration(sentences, len(pending), takes.folder)
+    retaken = sum(old is not None and new.tries > old.tries for old, new in zip(before, final, strict=True))
+    return Narration(sentences, len(pending), takes.folder, before.count(None), retaken)

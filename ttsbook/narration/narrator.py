@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['loudness', 'trim_and_level', 'is_doubtful', 'Job', 'Narrator']
 
-# %% ../../nbs/internals/narration/narrator.ipynb #61cfcfd9
+# %% ../../nbs/internals/narration/narrator.ipynb #3c709860
 import logging
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -78,7 +78,7 @@ def _line_error(line: Line, heard: str, normalise: Callable[[str], str]) -> floa
             errors.append(word_error([text], [heard], normalise) / 100)
     return min(errors, default=0.0)
 
-# %% ../../nbs/internals/narration/narrator.ipynb #69094df3
+# %% ../../nbs/internals/narration/narrator.ipynb #770a3cb7
 _log = logging.getLogger(__name__)
 _MAX_RETRIES = 2
 
@@ -89,6 +89,7 @@ class Job(NamedTuple):
     key: str
     line: Line
     voice: VoiceChoice
+    seed_key: str  # the key less what depends on the folder's past, so that any folder gives the same sound
 
 
 def _take_seed(key: str, number: int) -> int:
@@ -118,7 +119,8 @@ class Narrator:
         for job in jobs:
             stored = self.takes.get(job.key)
             if stored is None:
-                wanted.append((job, 0))
+                lost = self.takes.logged(job.key)  # made again as it was, and not over an earlier take
+                wanted.append((job, 0 if lost is None else lost.number))
             elif job.key in retakes:
                 wanted.append((job, stored.tries))
             else:
@@ -143,7 +145,7 @@ class Narrator:
         """For each job, the take of the given number, by key."""
         rows = []
         for job, number in wanted:
-            seed = _take_seed(job.key, number)
+            seed = _take_seed(job.seed_key, number)
             rows.append(self.tts.row(job.line.spoken, whole=True, voice=job.voice, seed=seed, **self.settings))
         run_rows(rows)
 

@@ -78,9 +78,16 @@ class Kernels:
             self._addresses[kind] = self._engine.get_function_address(f"ttsbook_{kind.__name__}")
         return self._addresses[kind]
 
-# %% ../../nbs/internals/speed/compiler.ipynb #8393b373
+# %% ../../nbs/internals/speed/compiler.ipynb #26c1bab3
 # It is told where this copy of the package is. With -P, a file in the current folder cannot pose as a module.
-_COMMAND = "import sys; sys.path[:0] = sys.argv[1:]; from ttsbook.speed.kernels.program import main; main()"
+_COMMAND = """
+import sys
+sys.path[:0] = sys.argv[2:]
+from ttsbook.threads import end_with_parent
+end_with_parent(int(sys.argv[1]))
+from ttsbook.speed.kernels.program import main
+main()
+"""
 _MOST_SECONDS = 300
 
 
@@ -107,7 +114,7 @@ class Compilation:
         with suppress(OSError):
             self._path.parent.mkdir(parents=True, exist_ok=True)
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-c", _COMMAND, *map(str, [_SOURCES.parents[2], *sys.path])],
+            [sys.executable, "-P", "-c", _COMMAND, *map(str, [os.getpid(), _SOURCES.parents[2], *sys.path])],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,

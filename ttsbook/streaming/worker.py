@@ -100,7 +100,7 @@ def _admit(tts: TextToSpeech, requests: "queue.Queue[Request | None]", scheduler
         if isinstance(request, Request):  # anything else has nowhere to send a complaint
             scheduler.submit(Row(_serve(tts, request), closed=request.cancelled))
 
-# %% ../../nbs/internals/streaming/worker.ipynb #6bbcb801
+# %% ../../nbs/internals/streaming/worker.ipynb #9ce1ddf2
 class Worker:
     """A thread that calls `load()` once, and then serves `requests` in order, up to `batch` at a time."""
 
@@ -146,7 +146,9 @@ class Worker:
             if self._stopped:
                 raise RuntimeError("the worker has stopped")
             self.requests.put(request)
-        return _answers(request, num_samples)
+        answers = _answers(request, num_samples)
+        next(answers)  # a generator that has not started would not run its `finally` when it is closed
+        return answers
 
     def close(self) -> None:
         """Finish the requests that are waiting, and stop."""
@@ -162,6 +164,7 @@ class Worker:
 
 def _answers(request: Request, takes: int) -> Iterator[Event]:
     try:
+        yield Event("next")  # for `ask` to take
         while takes > 0:
             status, value = request.responses.get()
             if status == "error":

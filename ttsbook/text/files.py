@@ -5,43 +5,19 @@
 # %% auto #0
 __all__ = ['MOST_CHARACTERS', 'read_text']
 
-# %% ../../nbs/internals/text/files.ipynb #70688ee3
-import codecs
+# %% ../../nbs/internals/text/files.ipynb #bbfb3d49
 import os
 import re
 from typing import IO
 
-# %% ../../nbs/internals/text/files.ipynb #ad8d3c49
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",  # before UTF-16, whose mark is the start of this one
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8-sig",
-}
-_NOT_CP1252 = re.compile(
-    rb"[\xc0-\xff]{4}"  # four accented letters in a row: another alphabet
-    rb"|[\x80-\x9f][\xa1-\xff][\x80-\xff]{3}"  # a run of high bytes, as in a double-byte encoding
-    rb"|\xe2\x80[\x80-\xbf]"  # a quote or dash in UTF-8: the file is damaged UTF-8
-    rb"|\xc3[\xa0-\xbf]"  # an accented letter in UTF-8
-)
+import charset_normalizer
 
-
-def _decode(content: bytes) -> str:
-    for mark, encoding in _BYTE_ORDER_MARKS.items():
-        if content.startswith(mark):
-            return content.decode(encoding)
-
-    try:
-        return content.decode("utf-8")
-    except UnicodeDecodeError:
-        if _NOT_CP1252.search(content):
-            raise
-        return content.decode("cp1252")
-
-# %% ../../nbs/internals/text/files.ipynb #06fda43c
+# %% ../../nbs/internals/text/files.ipynb #e8dfb075
 MOST_CHARACTERS = 5_000_000  # War and Peace has about three million
 _MAX_BYTES = 4 * MOST_CHARACTERS + 4  # in UTF-32, with its byte order mark
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+_MOST_MESS = 0.5  # the library's own limit refuses a short text with many quotes
+_NO_WESTERN_WORD = re.compile("[À-ÿ]{4}")  # it is what another alphabet looks like in cp1252
 _DOCUMENT_SIGNATURES = {b"%PDF": "a PDF", b"{\\rtf": "an RTF file", b"PK\3\4": "a Word, EPUB or zip file"}
 _TERMINAL_ESCAPE = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")  # colours, in text piped from a program
 _CONTROL_CHARACTER = re.compile(r"[\0-\x06\x0e-\x19]")
@@ -53,10 +29,12 @@ def _decode_plain_text(content: bytes, name: str) -> str:
         if content.startswith(signature):
             raise ValueError(f"{name} is {kind}, not plain text; save it as a UTF-8 text file")
 
-    try:
-        return _decode(content)
-    except UnicodeDecodeError as error:
-        raise ValueError(f"{name} is not text in UTF-8, UTF-16 or cp1252; save it as UTF-8") from error
+    best = charset_normalizer.from_bytes(
+        content, cp_isolation=_ENCODINGS, threshold=_MOST_MESS, preemptive_behaviour=False
+    ).best()
+    if best is None or (best.encoding == "cp1252" and _NO_WESTERN_WORD.search(str(best))):
+        raise ValueError(f"{name} is not text in UTF-8, UTF-16 or cp1252; save it as UTF-8")
+    return str(best)
 
 
 def _read_open_file(file: IO[bytes] | IO[str]) -> str:

@@ -95,44 +95,91 @@ def turns(text: str) -> list[tuple[int | None, str]]:
         found.append((int(number), words.strip()))
     return found
 
-# %% ../../nbs/internals/text/splitting.ipynb #8eaf47c0
+# %% ../../nbs/internals/text/splitting.ipynb #b12e54f1
+_NOTE_MARKS = r"(?:\[(?:\d[\d,–-]{0,20}|[a-z]|citation needed)\]|[⁰¹²³⁴-⁹†‡])*"
+_ITEM_MARK = r"(?:[•⁃] ?)?(?P<number>\d{1,2}|[a-h])(?P<style>\.\)|[.)])"
 _BOUNDARY = re.compile(
-    r"""(?<=[.?!؟۔।॥])["')\]»]* """  # after a stop: any closing quotes or brackets, and a space
+    rf"""(?<=[.?!؟۔।॥])["')\]»]*{_NOTE_MARKS} """  # after a stop: any closing quotes, brackets or notes, and a space
     rf"""|(?<=[{WIDE_STOPS}])(?![{WIDE_STOPS}])["'”’」』）】》]* ?"""  # after a wide stop, the space is optional
     r"|\n"
+    rf"|(?P<before_item> )(?={_ITEM_MARK} |•)"
 )
-_TITLE_OR_INITIAL = re.compile(
-    r"(?<![\w.'])(?:Mr|Mrs|Ms|Dr|Prof|St|Mt|Gen|Capt|Sgt|Lt|Col|Rev|Sen|Gov|vs|e\.g|i\.e|U\.S"
-    r"|[A-HJ-Z])\.$"  # "I" is a word, and can end a sentence
+_ITEM = re.compile(rf"\s*{_ITEM_MARK}")
+_TITLE = re.compile(
+    r"(?<![\w.'])(?:Mr|Mrs|Ms|Dr|Prof|Mt|Gen|Capt|Sgt|Lt|Col|Rev|Sen|Gov|Mme|Mlle|Messrs|Pres|Maj|Adm|Cmdr|Cpl|Pvt|Supt"
+    r"|vs|cf|viz|[Ee]\.g|[Ii]\.e)\.$"
+)
+_INITIAL = re.compile(
+    r"(?<![\w.'])(?:St|U\.S|(?:[A-Z]\.)?(?!P\.M)[A-HJ-Z])(?<![AP]\.M|A\.D|B\.C)\.$"
+    r"|\b(?!Chapter|Part|Book|Act|Scene|Volume|War|And|But|Not|Nor)[A-Z][a-z]+ I\.$"  # elsewhere "I" is a word
+)
+_OPENING_WORD = re.compile(
+    r"[\"'(]*(?:The|This|That|These|Those|There|Then|They|It|He|She|We|You|His|Her|Its|Our|My|Their|But|And|If|In|On"
+    r"|When|What|Why|How|Who|Where|Did|Does|Is|Was|Are|Were|Nobody|No|Yes|Please|Now|After|However|A|An|I)\b(?![.-])"
 )
 _LABEL_AND_NUMBER = re.compile(
     r"\b(?:No|[Ff]ig|[Vv]ol|[Cc]h|pp?|approx|A\.D|Jan|Feb|Mar|Apr|Ju[nl]|Aug|Sept?|Oct|Nov|Dec)\. [\da-z]$"
+    r"|\b(?:N[°º]|Nos|Figs|Vols|[Ee]q|Sec|[Aa]pt|Ste|[Ee]xt|[Tt]el|ca|Rs|Approx|Mon|Tues?|Wed|Thu|Thurs|Fri|Sat)\. \d$"
 )
+_NAME_WITH_A_MARK = re.compile(r"\b(?:Yahoo|Jeopardy|Wham)!$")
 _DOUBTFUL_STOP = re.compile(
-    r"(?:\.\w?"  # an ellipsis, or the end of "p.m."
+    r"(?:\.\w?| "  # an ellipsis, or the end of "p.m."
     r"|(?<![\w'])(?:[b-df-hj-np-tv-xz]+"  # a word with no vowel
-    r"|etc|approx|inc|co|dept|fig|min|oz))\.$",
+    r"|etc|approx|inc|co|dept|fig|min|oz|al|ave|corp|bros|esq|misc|govt|sec|\d in))\.$",
     re.IGNORECASE,
 )
-_LOOK_BACK = 8  # characters: no abbreviation above is longer, and searching further would be quadratic
+_LOOK_BACK = 16  # characters: no form above is longer, and searching further would be quadratic
+_TAKES_A_NUMBER = re.compile(r"\b(?:page|step|number|chapter|figure|to|of|is|was|at|by|and|or|than|in|on|for)$")
 
 
-def _ends_sentence(text: str, boundary: re.Match[str]) -> bool:
+def _opens_next_item(text: str, start: int, boundary: re.Match[str]) -> bool:
+    """Whether the sentence at `start` is a list's item, and the next one's mark follows on the same line."""
+    item = _ITEM.match(text, start)
+    if item is None or boundary.start() <= item.end():
+        return False
+    if boundary["number"] is None:
+        return "•" in item[0]
+    if text[boundary.start() - 1] in "•⁃" or _TAKES_A_NUMBER.search(
+        text, max(boundary.start() - _LOOK_BACK, 0), boundary.start()
+    ):
+        return False
+    return boundary["style"] == item["style"] and int(boundary["number"], 36) > int(item["number"], 36)
+
+
+def _is_mid_sentence_ellipsis(before: str, after: str) -> bool:
+    if before.endswith("[..."):
+        return True
+    return re.search(r"[^.] \. \. \.$", before) is not None and after in ("I ", "I'", "I")
+
+
+def _ends_sentence(text: str, start: int, boundary: re.Match[str]) -> bool:
     if boundary[0] == "\n":
         return True
+    if boundary["before_item"]:
+        return _opens_next_item(text, start, boundary)
 
     after_stop, next_start = boundary.span()
-    search_from = max(after_stop - _LOOK_BACK, 0)
-    if _TITLE_OR_INITIAL.search(text, search_from, after_stop):
+    if _ITEM.fullmatch(text, start, next_start - 1) or text.startswith((". ", '."'), next_start):
+        return False  # it is a list's number, or an ellipsis goes on
+    if next_start == len(text) - 1 and text.endswith("."):
         return False
+
+    search_from = max(after_stop - _LOOK_BACK, 0)
+    if _TITLE.search(text, search_from, after_stop):
+        return False
+    if _INITIAL.search(text, search_from, after_stop):
+        return _OPENING_WORD.match(text, next_start) is not None
     if _LABEL_AND_NUMBER.search(text, search_from, next_start + 1):
+        return False
+    if _is_mid_sentence_ellipsis(text[search_from:after_stop], text[next_start : next_start + 2]):
         return False
 
     if text[after_stop - 1] in WIDE_STOPS:  # 「はい。」と言った is one sentence
         return not boundary[0].strip() or text[next_start : next_start + 1] not in ("と", "っ")
 
     closes_quotation = len(boundary[0]) > 1
-    if closes_quotation or _DOUBTFUL_STOP.search(text, search_from, after_stop):
+    is_doubtful = any(form.search(text, search_from, after_stop) for form in (_DOUBTFUL_STOP, _NAME_WITH_A_MARK))
+    if closes_quotation or is_doubtful:
         next_character = text[next_start : next_start + 1]
         return not next_character.islower()
     return True
@@ -143,7 +190,7 @@ def sentences(text: str) -> Iterator[str]:
     start = 0
     is_quoting = False
     for boundary in _BOUNDARY.finditer(text):
-        if not _ends_sentence(text, boundary):
+        if not _ends_sentence(text, start, boundary):
             continue
         end = boundary.end()
         is_quoting ^= text.count('"', start, end) % 2 == 1
@@ -161,8 +208,9 @@ def sentences(text: str) -> Iterator[str]:
     if rest:
         yield rest
 
-# %% ../../nbs/internals/text/splitting.ipynb #47dfed43
-_MARK = re.compile(f"[{STOPS}{COMMAS}] |[{WIDE_STOPS}{WIDE_COMMAS}][”’」』）】》]*")
+# %% ../../nbs/internals/text/splitting.ipynb #8f8deae4
+_SPACE_BETWEEN_WORDS = re.compile(r"(?<![\d.])(?<!\d\S)(?<!\d\S\S) (?!\S?\d)")
+_MARK = re.compile(rf"[{STOPS}{COMMAS}] (?!\d)|[{WIDE_STOPS}{WIDE_COMMAS}][”’」』）】》]*")
 # Where to cut a stretch of Chinese or Japanese that has no punctuation, the best first.
 _SEAMS = [
     re.compile("(?<=[ぁ-ゖ])(?=[一-鿿ァ-ヺ])"),  # after a Japanese word's ending, which is in hiragana
@@ -171,12 +219,18 @@ _SEAMS = [
 ]
 
 
-def _best_cut(window: str) -> int:
-    """How many characters of `window` to take."""
+def _best_cut(window: str, following: str) -> int:
+    """How many characters of `window` to take. `following` is the next two."""
     earliest = len(window) // 3
-    after_marks = [mark.end() for mark in _MARK.finditer(window, earliest)]
+    marks = _MARK.finditer(window + following, earliest)
+    after_marks = [mark.end() for mark in marks if mark.end() <= len(window)]
     if after_marks:
         return after_marks[-1]
+
+    spaces = _SPACE_BETWEEN_WORDS.finditer(window + following, earliest)
+    after_spaces = [space.end() for space in spaces if space.end() <= len(window)]
+    if after_spaces:
+        return after_spaces[-1]
 
     space = window.rfind(" ")
     if space >= earliest or (space >= 0 and not any(map(is_wide, window))):
@@ -195,7 +249,7 @@ def cut_to_fit(text: str, limit: int) -> Iterator[str]:
         # Take at most two thirds of what is left, so that the last part is not a lone word.
         remaining = len(text) - start
         width = min(limit, remaining * 2 // 3 + 1)
-        length = _best_cut(text[start : start + width])
+        length = _best_cut(text[start : start + width], text[start + width : start + width + 2])
 
         part = text[start : start + length].strip()
         if part:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['logger', 'STAGES', 'Plan', 'Workshop', 'make_corpus', 'loss_curves', 'training_in', 'train']
 
-# %% ../../nbs/internals/train/recipe.ipynb #a33c693c
+# %% ../../nbs/internals/train/recipe.ipynb #53d3d4cd
 import json
 import logging
 import random
@@ -25,6 +25,7 @@ from ..codec import HOPS_PER_FRAME, Codec
 from ..loading.files import write_whole
 from ..loading.weights import FORMAT_VERSION, read_config, read_weights, save_weights
 from ..models.tiny.model import untrained_parts
+from ..torch_state import OwnRandomWeights
 from .codec import Tape, decoder_step, fit_codebooks, pitch_step
 from .compare import Vocoder, best, by_griffin_lim, compare
 from ttsbook.train.corpus import (
@@ -206,12 +207,12 @@ def _train_network(workshop: Workshop) -> None:
     curves = loss_curves(workshop.folder / "network.pt")
     write_whole(curves_path, json.dumps(curves).encode())
 
-# %% ../../nbs/internals/train/recipe.ipynb #e6007774
+# %% ../../nbs/internals/train/recipe.ipynb #3accd0e5
 def _train_vocoder(workshop: Workshop, design: str, steps: int, gan_steps: int, count: int, length: int) -> None:
     """Train on spectral losses, with batches of `count` segments of `length` frames, and then as a GAN."""
-    torch.manual_seed(0)
-    vocoder = new_vocoder(design)
-    panel = narrow_panel()
+    with OwnRandomWeights():
+        vocoder = new_vocoder(design)
+        panel = narrow_panel()
     codec = workshop.codec("codec")
     tape = workshop.tape
 

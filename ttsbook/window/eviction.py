@@ -67,7 +67,7 @@ def _evict_from_layer(layer: Entries, ropes: LayerRope, positions: Tensor, start
     )
     return move_entries(kept, ropes, positions[old_index], new_index)
 
-# %% ../../nbs/internals/window/eviction.ipynb #b8948c2d
+# %% ../../nbs/internals/window/eviction.ipynb #8c6f2880
 class Eviction(NamedTuple):
     """The cache, how many entries it has lost in all, and whether this eviction happened."""
 
@@ -91,7 +91,10 @@ def _why_impossible(held: int, start: int, length: int) -> str | None:
 
 @torch.no_grad()
 def evict(model: Any, cache: Any, start: int, length: int) -> Eviction:
-    """Remove `length` entries from index `start` on, in place, and move the later keys back to close the gap."""
+    """Remove `length` entries from index `start` on, in place, and move the later keys back to close the gap.
+
+    Do not call it during `model.generate`, whose positions would count on regardless. `WindowCache` is for that.
+    """
     check_number("start", start, 0, whole=True)
     check_number("length", length, -math.inf, whole=True)
 

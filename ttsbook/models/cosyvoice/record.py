@@ -8,11 +8,10 @@ __all__ = ['FAMILY', 'CosyVoiceOptions']
 # %% ../../../nbs/models/cosyvoice/record.ipynb #611efbd6
 from dataclasses import dataclass
 
-from ...checks import check_number
 from ...engine.options import FlowOptions, option
 from ..registry import Family, Listing
 
-# %% ../../../nbs/models/cosyvoice/record.ipynb #7347ba67
+# %% ../../../nbs/models/cosyvoice/record.ipynb #77edc1a5
 @dataclass(frozen=True, kw_only=True)
 class CosyVoiceOptions(FlowOptions):
     """The settings of CosyVoice 2."""
@@ -23,8 +22,8 @@ class CosyVoiceOptions(FlowOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.min_ratio != CosyVoiceOptions.min_ratio:  # the default gives way to a smaller max_ratio
-            check_number("min_ratio", self.min_ratio, 0, self.max_ratio)
+        if self.min_ratio > self.max_ratio:  # every piece would be cut short
+            raise ValueError(f"min_ratio must be at most max_ratio, but they are {self.min_ratio} and {self.max_ratio}")
 
 
 _NO_VERSION_3 = "Fun-CosyVoice3 has another flow and vocoder, which ttsbook does not run; it runs cosyvoice2"

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MiniSynthesis', 'untrained_audio', 'Mini']
 
-# %% ../../../nbs/models/mini/model.ipynb #fa68a8bb
+# %% ../../../nbs/models/mini/model.ipynb #c42ce254
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -43,13 +43,14 @@ from ...speech import Chunk, Speech
 from ...speed.linear import use_int8
 from ...speed.tuning import tune
 from ...streaming.modes import Memory
-from ...text.phonemes import SYMBOLS, check_english, checked_as_english
+from ...text.phonemes import SYMBOLS
 from ...text.word_times import word_times
+from ...torch_state import OwnRandomWeights, usual_settings
 from ...vocoder.filter import FilterVocoder
 from ...vocoder.source import PitchPredictor
 from ...voice import Voice, integer_codes
 
-# %% ../../../nbs/models/mini/model.ipynb #7e15dd5e
+# %% ../../../nbs/models/mini/model.ipynb #a863e8cb
 _MOST_BYTES = 120
 _POSITIONS_PER_SYMBOL = 3  # the symbol itself, and its frames at a slow pace
 
@@ -63,10 +64,6 @@ class MiniSynthesis(DualARSynthesis[MiniOptions]):
     def __init__(self, model: "Mini", request: Request[MiniOptions]) -> None:
         check_attention(request.options.attention, request.options.window)
         pieces = split_text(request.text, _MOST_BYTES, pack=False)
-        if isinstance(pieces, list):
-            check_english("".join(piece.text for piece in pieces), "mini")
-        else:
-            pieces = checked_as_english(pieces, "mini")
         super().__init__(model, request, pieces)
 
         self._default_speaker, self._speakers = model.speakers(self.options.voice)
@@ -134,10 +131,10 @@ class MiniSynthesis(DualARSynthesis[MiniOptions]):
         spelt = [SYMBOLS[symbol] for symbol in self._symbols]
         return replace(chunk, phonemes=tuple(zip(spelt, seconds.tolist(), strict=True)))
 
-# %% ../../../nbs/models/mini/model.ipynb #d4e826f2
+# %% ../../../nbs/models/mini/model.ipynb #b229752e
 def untrained_audio() -> EnvelopeCodec:
     """The modules between mini's codes and its sound, with random weights."""
-    with torch.random.fork_rng(devices=[]):  # the caller's random state is not ours to spend
+    with OwnRandomWeights():  # the caller's random state is not ours to spend
         return EnvelopeCodec(SemanticCodec(), PitchPredictor(width=96, unit_hz=100), FilterVocoder())
 
 
@@ -172,7 +169,7 @@ class Mini(DualARModel):
         self.vocoder = self.audio.vocoder
         self._prompts = [self.encode_voice(self.built_in_voice(name)) for name in voices]
 
-        with torch.random.fork_rng(devices=[]):
+        with OwnRandomWeights():
             self.network = MiniNetwork(self.codec)
         read_weights(checkpoint.file("network.safetensors"), self.network)
         tune(self.network.to(device, dtype or torch.float32))
@@ -243,7 +240,7 @@ class Mini(DualARModel):
             if own_codec != (BUNDLED_MINI / "codec.safetensors").read_bytes():
                 raise ValueError(f"{self._checkpoint.source} has a codec of its own, but no flow.safetensors for it")
             path = BUNDLED_FLOW / "flow.safetensors"
-        with torch.random.fork_rng(devices=[]), torch.inference_mode(False):
+        with OwnRandomWeights(), usual_settings(), torch.inference_mode(False):
             flow = MiniFlow()
             read_weights(path, flow)
             return flow.to(self.device).requires_grad_(False)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MOST_PROMPT_SECONDS', 'text_symbols', 'transcript_symbols', 'tidy_samples', 'MiniPrompt', 'make_prompt']
 
-# %% ../../../nbs/models/mini/prompt.ipynb #d5155649
+# %% ../../../nbs/models/mini/prompt.ipynb #1065c6bf
 from typing import NamedTuple
 
 import numpy as np
@@ -14,11 +14,12 @@ from torch import Tensor
 
 from ...decoders.envelope import EnvelopeCodec
 from ...text.normalization import read_aloud
-from ...text.phonemes import check_english, phonemize, symbol_ids
+from ...text.phonemes import phonemize, symbol_ids
+from ...text.scripts import check_transcript
 from ...text.splitting import clean, sentences
 from ...voice import Voice
 
-# %% ../../../nbs/models/mini/prompt.ipynb #0109e1f7
+# %% ../../../nbs/models/mini/prompt.ipynb #4f6b991a
 def text_symbols(text: str, goes_on: bool = False) -> list[int]:
     """The symbol ids of one or more sentences, between one start symbol and one end symbol."""
     pronounced = [phonemize(sentence)[1:-1] for sentence in sentences(clean(text))]
@@ -30,7 +31,7 @@ def text_symbols(text: str, goes_on: bool = False) -> list[int]:
 
 def transcript_symbols(transcript: str) -> list[int]:
     """The same, for what someone has written down of a clip."""
-    check_english(transcript, "mini")
+    check_transcript(transcript)
     if transcript.isupper():  # as in LibriSpeech; its short words would be taken for abbreviations
         transcript = transcript.lower()
     return text_symbols(read_aloud(clean(transcript)))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['PhonemePiece', 'TinySynthesis', 'untrained_parts', 'Tiny']
 
-# %% ../../../nbs/models/tiny/model.ipynb #70d276e0
+# %% ../../../nbs/models/tiny/model.ipynb #99e3ea5d
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -23,7 +23,7 @@ from ...codec import HOP, HOPS_PER_FRAME, SAMPLE_RATE, Codec
 from ...decoders.envelope import EnvelopeCodec
 from ...engine.audio_codec import read_envelope_codec
 from ...engine.options import check_attention
-from ...engine.pieces import NOTHING_TO_SAY, Piece, TextSource
+from ...engine.pieces import NOTHING_TO_SAY, Piece
 from ...engine.recorder import token_labels
 from ...engine.request import Request
 from ...engine.scoring import forced_log_probabilities
@@ -43,11 +43,12 @@ from ...speed.linear import use_int8
 from ...speed.tuning import tune
 from ...streaming.modes import Memory
 from ...text.live import Phrase, phrases
-from ...text.markup import without_markup
 from ...text.normalization import read_aloud
-from ...text.phonemes import SYMBOLS, check_english, checked_as_english, phonemize, symbol_ids
+from ...text.phonemes import SYMBOLS, phonemize, symbol_ids
 from ...text.splitting import clean, cut_to_fit, has_words, turns
+from ...text.verbalizers import splits_a_number
 from ...text.word_times import word_times
+from ...torch_state import OwnRandomWeights
 from ...vocoder.filter import FilterVocoder
 from ...vocoder.source import PitchPredictor
 
@@ -85,7 +86,7 @@ def _voice_weights(mixture: Mapping[object, float], voices: list[str]) -> list[f
         raise ValueError("a mixture of voices needs a weight above 0")
     return [weight / total for weight in weights]
 
-# %% ../../../nbs/models/tiny/model.ipynb #f23685d3
+# %% ../../../nbs/models/tiny/model.ipynb #c0de5f74
 _MOST_LETTERS = 140
 _MOST_SYMBOLS = 150
 
@@ -104,9 +105,9 @@ def _spoken_parts(phrase: str) -> list[str]:
     if len(sounds) <= _MOST_SYMBOLS or len(words) <= 1:
         return list(cut_to_fit(sounds, _MOST_SYMBOLS))
 
-    def badness(cut: int) -> tuple[bool, int]:
+    def badness(cut: int) -> tuple[bool, bool, int]:
         breaks_a_clause = words[cut - 1][-1] not in ",;:"
-        return breaks_a_clause, abs(2 * cut - len(words))
+        return breaks_a_clause, splits_a_number(words[cut - 1], words[cut]), abs(2 * cut - len(words))
 
     middle_half = range(max(len(words) // 4, 1), len(words) - len(words) // 4)
     cut = min(middle_half, key=badness)
@@ -114,7 +115,7 @@ def _spoken_parts(phrase: str) -> list[str]:
     second_half = " ".join(words[cut:])
     return _spoken_parts(first_half) + _spoken_parts(second_half)
 
-# %% ../../../nbs/models/tiny/model.ipynb #773635fe
+# %% ../../../nbs/models/tiny/model.ipynb #0f684f33
 @dataclass(frozen=True, kw_only=True)
 class PhonemePiece(Piece):
     """A piece with its symbols. Its `text` is the whole phrase that they come from."""
@@ -130,26 +131,22 @@ def _pieces(tagged: Iterable[Phrase]) -> Iterator[PhonemePiece]:
         parts = _spoken_parts(read_aloud(written))
         for number, part in enumerate(parts, start=1):
             symbols = symbol_ids(f"^{_left_open(part)}$")
-            yield PhonemePiece(phrase.text, phrase.speaker, symbols=symbols, shares_text=number < len(parts))
+            piece = PhonemePiece(phrase.text, phrase.speaker, symbols=symbols, shares_text=number < len(parts))
+            yield replace(piece, opens_paragraph=phrase.opens_paragraph and number == 1)
 
-# %% ../../../nbs/models/tiny/model.ipynb #708366de
+# %% ../../../nbs/models/tiny/model.ipynb #a683d994
 def _whole_pieces(text: str, voices: list[str]) -> Iterator[PhonemePiece]:
     tagged = turns(clean(text))
     for speaker, _ in tagged:
         _voice_number(speaker, voices)
-    check_english("".join(words for _, words in tagged), "tiny")
 
-    pieces = _pieces(phrases(without_markup([text]), _MOST_LETTERS))
+    pieces = _pieces(phrases([text], _MOST_LETTERS))
     first = next(pieces, None)
     if first is None:
         raise ValueError(NOTHING_TO_SAY)
     return chain([first], pieces)
 
-
-def _live_phrases(source: TextSource) -> Iterator[Phrase]:
-    return checked_as_english(phrases(without_markup(source.fragments()), _MOST_LETTERS), "tiny")
-
-# %% ../../../nbs/models/tiny/model.ipynb #c45ce435
+# %% ../../../nbs/models/tiny/model.ipynb #d317070f
 _SHORTEST_WORD = 2  # frames
 
 
@@ -158,6 +155,7 @@ class TinySynthesis(Synthesis[TinyOptions, PhonemePiece]):
 
     guarded = False  # its alignment can only move forward, so it cannot loop or stay silent
     chunk_frames = 20
+    sentence_pause = 0.0  # it ends each sentence with a pause of its own
 
     def __init__(self, model: "Tiny", request: Request[TinyOptions]) -> None:
         options = request.options
@@ -170,7 +168,7 @@ class TinySynthesis(Synthesis[TinyOptions, PhonemePiece]):
             self._voice = _voice_number(options.voice, model.voices)
 
         if request.text.whole is None:
-            super().__init__(request, _pieces(_live_phrases(request.text)))
+            super().__init__(request, _pieces(phrases(request.text.fragments(), _MOST_LETTERS)))
         else:
             super().__init__(request, _whole_pieces(request.text.whole, model.voices))
         self._model = model
@@ -229,11 +227,10 @@ class TinySynthesis(Synthesis[TinyOptions, PhonemePiece]):
             symbols = [*symbols[:-1], SYMBOLS.index(" "), *piece.symbols[1:]]  # in place of an end and a start
         return replace(super().joined(pieces), symbols=symbols)
 
-# %% ../../../nbs/models/tiny/model.ipynb #d1ede749
+# %% ../../../nbs/models/tiny/model.ipynb #2b8916cb
 def untrained_parts(voices: int) -> tuple[Codec, PitchPredictor, Network, FilterVocoder]:
     """The model's four modules, with the weights that training starts from."""
-    with torch.random.fork_rng(devices=[]):  # the caller's random state is not ours to spend
-        torch.default_generator.manual_seed(0)
+    with OwnRandomWeights():  # the caller's random state is not ours to spend
         codec = Codec()
         return codec, PitchPredictor(width=128, unit_hz=100), Network(codec, voices), FilterVocoder()
 
