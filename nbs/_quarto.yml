@@ -86,8 +86,6 @@ website:
               - internals/stages.ipynb
               - internals/pipeline.ipynb
               - internals/checks.ipynb
-              - internals/threads.ipynb
-              - internals/torch_state.ipynb
           - section: engine
             contents: internals/engine/*.ipynb
           - section: speed
@@ -108,6 +106,8 @@ website:
             contents: internals/audio/*.ipynb
           - section: text
             contents: internals/text/*.ipynb
+          - section: runtime
+            contents: internals/runtime/*.ipynb
           - section: loading
             contents: internals/loading/*.ipynb
           - section: cli

@@ -11,7 +11,7 @@ PACKAGE = Path(__file__).parent.parent / "ttsbook"
 
 # From the ground up. A module may import from its own layer and from those before it.
 LAYERS = [
-    ["checks", "threads", "torch_state", "audio", "text", "loading"],
+    ["checks", "runtime", "audio", "text", "loading"],
     ["transformer", "cache", "conv", "quantize", "flow", "sampling", "processors", "rope"],
     ["dual_ar", "window", "codec", "vocoder", "decoders", "speech", "voice"],
     ["engine", "streaming", "speed"],

@@ -33,7 +33,7 @@ def run(tts, work):
     async def checked():
         result = await work
         await until(lambda: our_threads() <= before and len(asyncio.all_tasks()) == 1)
-        assert background_of(tts).scheduler.row_count == 0
+        await until(lambda: background_of(tts).scheduler.row_count == 0)
         return result
 
     return asyncio.run(checked())

@@ -192,7 +192,7 @@ def test_a_long_list_finds_its_entries_and_a_respelling_is_only_text():
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
 @pytest.mark.parametrize(
-    "text", ["café", "It is £5.", "Zoë = Zo-ee\nÉowyn = Ay-o-win", "It’s 20°C — “hot”…", "a.wav|naïve"]
+    "text", ["café", "£5", "It is £5.", "“…”", "Zoë = Zo-ee\nÉowyn = Ay-o-win", "It’s 20°C — “hot”…", "a.wav|naïve"]
 )
 def test_short_texts_survive_every_encoding(text, encoding):
     assert read_text(io.BytesIO(text.encode(encoding))) == text

@@ -68,6 +68,7 @@ def test_a_round_ends_at_the_next_frame_when_a_row_arrives(name, owner, method, 
 @pytest.mark.parametrize("name", ["tiny", "cosyvoice"])  # one waits between pieces, and the other inside one
 def test_a_row_that_waits_for_text_holds_up_nobody_and_takes_no_place(tts, name):
     model, settings = (tts, {"seed": 0}) if name == "tiny" else (load_miniature(name), {"seed": 0, "steps": 1})
+    settings["text_wait"] = math.inf  # or the speech would depend on how long it waited
     fragments, text = ["Well, let me see. ", "Yes."], queue.Queue()
     text.put(fragments[0])
     waiting, other = model.row(iter(text.get, None), **settings), model.row(LONG, **settings)

@@ -86,7 +86,7 @@ def test_voices_by_name_number_or_tag(tts):
     ("text", "plain"),
     [
         ("\ufeffI’m so\u00adr\u200bry,\r\n  “cafe\u0301”…", 'I\'m sorry, "café"...'),
-        ("One.\n\n* * *\n\nTwo.", "One. Two."),
+        ("One.\n\n* * *\n\nTwo.", "One.\n\nTwo."),
         ("<|speaker:0|>One.<|speaker:1|> <|speaker:0|>Two.", "One. Two."),
         (iter(["Hel", "lo the", "re."]), "Hello there."),
     ],

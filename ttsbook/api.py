@@ -28,9 +28,9 @@ from .loading.hardware import release_freed_memory
 from .loading.hub import Checkpoint, FileStamp, stamp_of
 from .loading.lora import LORA_CONFIG, base_model_of
 from .models.registry import FAMILIES, Family, listed_models
+from .runtime.torch_state import usual_settings
 from .speed.int16 import use_int16
 from .speed.tuning import tune
-from .torch_state import usual_settings
 
 # %% ../nbs/internals/api.ipynb #758ce13a
 _DTYPES = {"auto": None, "float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}

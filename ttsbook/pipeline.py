@@ -27,8 +27,8 @@ from .decoders.base import AudioStream, DecoderContext, DecodeStep
 from .engine.request import Request
 from .engine.synthesis import Synthesis
 from .engine.text_to_speech import Codes, TextToSpeech
+from .runtime.threads import end_with_parent
 from .speech import Chunk, Speech
-from .threads import end_with_parent
 
 # %% ../nbs/internals/pipeline.ipynb #1d3b2b3b
 @dataclass

@@ -16,7 +16,7 @@ import soxr
 
 _NOTHING = np.zeros(0, np.float32)
 
-# %% ../../nbs/internals/audio/effects.ipynb #99655de5
+# %% ../../nbs/internals/audio/effects.ipynb #ddd3cf9b
 def audio_frame(samples: np.ndarray, sample_rate: int, position: int) -> Any:
     """Mono `samples` as PyAV takes them. So many came before them as `position` says."""
     import av
@@ -43,6 +43,7 @@ class Stretcher:
         self._sample_rate = sample_rate
         self._taken = 0
         self._given = 0
+        self._unpushed = _NOTHING
         self._held = _NOTHING
 
         tempos = [speed] if _SLOWEST_TEMPO <= speed <= _FASTEST_TEMPO else [speed**0.5] * 2
@@ -53,10 +54,13 @@ class Stretcher:
 
     def __call__(self, samples: np.ndarray, last: bool = False) -> np.ndarray:
         """What is ready once `samples` have come. After the `last`, that is all the rest."""
-        position = self._taken
+        position = self._taken - len(self._unpushed)
         self._taken += len(samples)
         if last:  # silence pushes out what the filters hold
             samples = np.pad(samples, (0, self._sample_rate // 2 + 4 * _BLOCK))
+        # Only whole blocks go in, since the filter's choices depend on where its input is cut.
+        samples = np.concatenate([self._unpushed, samples])
+        samples, self._unpushed = np.split(samples, [len(samples) // _BLOCK * _BLOCK])
         for start in range(0, len(samples), _BLOCK):
             self._graph.push(audio_frame(samples[start : start + _BLOCK], self._sample_rate, position + start))
 

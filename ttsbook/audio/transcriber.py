@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from ..torch_state import OwnRandomWeights, usual_settings
+from ..runtime.torch_state import OwnRandomWeights, usual_settings
 
 # %% ../../nbs/internals/audio/transcriber.ipynb #43fa7fdc
 WINDOW = 30  # seconds

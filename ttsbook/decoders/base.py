@@ -16,7 +16,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..torch_state import usual_settings
+from ..runtime.torch_state import usual_settings
 from ..voice import integer_codes
 
 # %% ../../nbs/internals/decoders/base.ipynb #ed252269

@@ -21,9 +21,9 @@ from ..checks import check_number
 from ..decoders.base import AudioDecoder, AudioEncoder, AudioStream, DecoderContext
 from ..decoders.envelope import EnvelopeCodec
 from ..loading.hub import Checkpoint
+from ..runtime.torch_state import usual_settings
 from ..speech import Chunk, Speech
 from ..speed.tuning import tune
-from ..torch_state import usual_settings
 from ..voice import Voice, read_codes
 
 # %% ../../nbs/internals/engine/audio_codec.ipynb #16b0c6c8

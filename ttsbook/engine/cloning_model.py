@@ -16,7 +16,7 @@ from typing import Any
 import torch
 
 from .text_to_speech import TextToSpeech
-from ..torch_state import usual_settings
+from ..runtime.torch_state import usual_settings
 from ..voice import Voice, as_voice
 
 # %% ../../nbs/internals/engine/cloning_model.ipynb #181a80dc

@@ -35,10 +35,10 @@ from .text_to_speech import Codes, VoiceChoice, decode_codes
 from .token_generation import TokenGeneration
 from ..loading.hub import Checkpoint
 from ..loading.yaml_config import read_yaml
+from ..runtime.torch_state import usual_settings
 from ..speech import Chunk, Speech
 from ..speed.tuning import tune
 from ..text.splitting import visible
-from ..torch_state import usual_settings
 from ..voice import Voice, as_voice
 
 # %% ../../nbs/internals/engine/flow_model.ipynb #e8c401e3

@@ -24,7 +24,6 @@ from ..processors import LogitsProcessor
 from ..sampling import Sampler
 from ..text.files import MOST_CHARACTERS
 from ..text.pauses import TEXT_WAIT
-from ..torch_state import callers_modes
 from ..transformer import AttentionRecorder
 
 # %% ../../nbs/internals/engine/request.ipynb #90e9cf58
@@ -154,7 +153,6 @@ def _script(model: RequestDefaults, text: str | Iterable[str], options: Options,
         closed,
         text_wait=text_wait,
         first_clause=bool(options.first_clause),
-        context=callers_modes(),
     )
 
 

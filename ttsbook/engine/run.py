@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['Speaking', 'RunLoop']
 
-# %% ../../nbs/internals/engine/run.ipynb #f771e2dc
+# %% ../../nbs/internals/engine/run.ipynb #1f662311
 import math
 from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing
 from dataclasses import replace
 from itertools import chain
 from typing import Any, Protocol
@@ -27,7 +28,7 @@ from .script import Segment
 from .synthesis import Synthesis
 from ..speech import Chunk
 
-# %% ../../nbs/internals/engine/run.ipynb #53248085
+# %% ../../nbs/internals/engine/run.ipynb #dd7c400d
 class Speaking(Protocol):
     """What the run loop needs to know of a model."""
 
@@ -74,6 +75,10 @@ class RunLoop:
 
     def run(self) -> Run:
         """Speak every piece, with the pauses between them."""
+        with closing(self._request.script):
+            yield from self._speak_all()
+
+    def _speak_all(self) -> Run:
         script = self._request.script
         last_chunk: Chunk | None = None
         unsent = False  # whether `last_chunk` is being held, until it is known whether it is the final one

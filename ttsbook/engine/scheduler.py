@@ -16,10 +16,10 @@ import torch
 
 from ..checks import check_number
 from .generation import Advance, Wait, advance_all
+from ..runtime.threads import TaskThread
+from ..runtime.torch_state import usual_settings
 from ..speech import Chunk
 from ..speed.capture import without_cudnn_attention
-from ..threads import TaskThread
-from ..torch_state import usual_settings
 
 # %% ../../nbs/internals/engine/scheduler.ipynb #07ec9fb0
 Run = Generator[Chunk | Advance | Wait, None, None]

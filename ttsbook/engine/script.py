@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Segment', 'Script']
 
-# %% ../../nbs/internals/engine/script.ipynb #5d4024dc
+# %% ../../nbs/internals/engine/script.ipynb #8c663f71
 import threading
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -13,13 +13,15 @@ from typing import Any, NamedTuple
 
 from .pieces import NOTHING_TO_SAY, TextSource
 from .preparation import Preparation
+from ..runtime.threads import TaskThread
+from ..runtime.torch_state import callers_modes
 from ..text.fragments import TAG
 from ..text.packing import SPEAKER_TAG
 from ..text.pauses import Break, split_at_breaks, with_breaks
 from ..text.splitting import has_words
 from ..text.written_words import Respelled, count_letters
 
-# %% ../../nbs/internals/engine/script.ipynb #b90de40c
+# %% ../../nbs/internals/engine/script.ipynb #5ed8f1bd
 class Segment(NamedTuple):
     """So many seconds of silence, and then some text, if there is any more."""
 
@@ -42,6 +44,7 @@ class Script:
         self._closed = closed
         self._speaker_tag = ""  # the latest, which goes on applying after a break
         self._tail = ""
+        self._reading_thread = TaskThread("ttsbook text", callers_modes())  # it starts only if it is needed
         self.is_live = not isinstance(text, str)
         self.complete = not self.is_live  # whether reading the rest of it cannot block
         self.written: deque[str] = deque()  # what has been read of it, for whoever times its words to take
@@ -51,6 +54,10 @@ class Script:
         segments = self._whole_segments(text) if isinstance(text, str) else self._live_segments(text, live_settings)
         self.first = next(segments)
         self.later = segments if self.is_live else iter(list(segments))
+
+    def close(self) -> None:
+        """No more of it will be read."""
+        self._reading_thread.close()
 
     def _note(self, fragment: str) -> None:
         self.written.append(fragment)
@@ -96,7 +103,7 @@ class Script:
             yield Segment(pause, None)
 
     def _live_segments(self, text: Iterator[str], settings: dict[str, Any]) -> Iterator[Segment]:
-        parts = with_breaks(text, **settings)
+        parts = with_breaks(text, thread=self._reading_thread, **settings)
         ended_by: list[Break] = [Break()]
 
         def until_a_break() -> Iterator[str]:

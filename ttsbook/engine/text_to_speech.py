@@ -35,12 +35,12 @@ from .scheduler import Row, Run, run_rows
 from .synthesis import Synthesis
 from .trace import Trace
 from ..loading.hub import Checkpoint, FileStamp
+from ..runtime.torch_state import usual_settings
 from ..sampling import Sampler
 from ..speech import Chunk, HeardText, Speech, join_chunks, warn_if_cut
 from ..speed.switches import set_plain, warming_up
 from ..text.pauses import BREAK_TAG
 from ..text.pronunciations import as_respeller
-from ..torch_state import usual_settings
 from ..voice import Voice, read_codes
 
 # %% ../../nbs/internals/engine/text_to_speech.ipynb #ca3c54e0

@@ -26,10 +26,10 @@ from ..engine.options import ATTENTION_MODES
 from ..engine.text_to_speech import TextToSpeech
 from .benchmark import TEN_WORDS, peak_megabytes
 from .quality import word_error
+from ..runtime.threads import end_with_parent
 from ..speech import Chunk
 from ..text.splitting import clean
 from ..text.tables import markdown_table
-from ..threads import end_with_parent
 
 # %% ../../nbs/internals/evaluation/endurance.ipynb #650033f4
 @dataclass

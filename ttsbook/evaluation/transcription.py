@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['shared_transcriber', 'transcribe', 'check_reference', 'transcript_error', 'word_error']
 
-# %% ../../nbs/internals/evaluation/transcription.ipynb #24808563
+# %% ../../nbs/internals/evaluation/transcription.ipynb #ba264282
 import functools
 from typing import Any
 
@@ -15,13 +15,15 @@ from ..audio import resample
 from ..audio.reading import read_samples
 from ..audio.transcriber import WHISPER_SAMPLE_RATE, WINDOW, Transcriber, levels, up_to_a_pause
 from . import quality
+from ..runtime.torch_state import OwnRandomWeights
 from ..voice import Voice
 
-# %% ../../nbs/internals/evaluation/transcription.ipynb #381f6ede
+# %% ../../nbs/internals/evaluation/transcription.ipynb #b3de2487
 @functools.cache
 def shared_transcriber() -> Transcriber:
     """The one English Whisper of this process."""
-    return Transcriber(progress=False)
+    with OwnRandomWeights():
+        return Transcriber(progress=False)
 
 # %% ../../nbs/internals/evaluation/transcription.ipynb #4a96aa05
 _SILENT_LEVEL = 1e-4  # 80 dB below full scale

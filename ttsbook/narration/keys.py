@@ -111,7 +111,7 @@ def files_fingerprint(tts: TextToSpeech) -> str | None:
         hashes[name] = _file_hash(stamp)
     return key_of(hashes)
 
-# %% ../../nbs/internals/narration/keys.ipynb #4445c927
+# %% ../../nbs/internals/narration/keys.ipynb #5684a1a6
 _RULES_OF_THE_OLDEST_KEYS = frozenset(
     "web address,street,abbreviation,label,number sign,Roman heading,ruler,Roman numeral,currency code,"
     "international phone,ISO date,numeric date,month and day,day and month,month and year,US phone,range,"
@@ -121,12 +121,17 @@ _RULES_OF_THE_OLDEST_KEYS = frozenset(
 )
 
 
+# Those rules themselves read these forms otherwise than they did.
+_MISREAD_IN_THE_OLDEST_TAKES = re.compile(r"[º˚₩₽₺₪]|/(?:0\d|12|64)\b|\d x \d|[A-Za-z.],\d|(?:,\d{3}){5}|\w[_+]\S*@")
+
+
 def reading_fingerprint(sentence: str) -> str | None:
     """The words that are said for `sentence`, or None if its oldest takes say them too."""
     said = read_aloud(sentence)
     oldest = read_aloud(sentence, _RULES_OF_THE_OLDEST_KEYS)
-    is_the_same = re.findall(r"\w+|[,/]", said) == re.findall(r"\w+|[,/]", oldest)
-    return None if is_the_same and not espeak_misreads(said) else said
+    is_the_same = re.findall(r"\w+|[,/]", said.lower()) == re.findall(r"\w+|[,/]", oldest.lower())
+    was_misread = espeak_misreads(said) or _MISREAD_IN_THE_OLDEST_TAKES.search(sentence)
+    return None if is_the_same and not was_misread else said
 
 # %% ../../nbs/internals/narration/keys.ipynb #1d53681c
 def is_clip(tts: TextToSpeech, voice: object) -> bool:

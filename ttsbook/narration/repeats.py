@@ -11,7 +11,7 @@ from collections.abc import Hashable, Sequence
 from itertools import count, groupby
 from typing import NamedTuple
 
-# %% ../../nbs/internals/narration/repeats.ipynb #9bca5f3b
+# %% ../../nbs/internals/narration/repeats.ipynb #0bb13230
 class Repeat(NamedTuple):
     """A sentence of the last run."""
 
@@ -32,7 +32,7 @@ def _neighbours(contents: Sequence[str]) -> list[tuple[str, str]]:
 
 def _grouped(contents: Sequence[str], places: Sequence[int], sides: slice) -> dict[Hashable, list[int]]:
     neighbours = _neighbours(contents)
-    groups = defaultdict(list)
+    groups: dict[Hashable, list[int]] = defaultdict(list)
     for place in places:
         groups[contents[place], neighbours[place][sides]].append(place)
     return groups

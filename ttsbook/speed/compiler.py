@@ -83,7 +83,7 @@ class Kernels:
 _COMMAND = """
 import sys
 sys.path[:0] = sys.argv[2:]
-from ttsbook.threads import end_with_parent
+from ttsbook.runtime.threads import end_with_parent
 end_with_parent(int(sys.argv[1]))
 from ttsbook.speed.kernels.program import main
 main()

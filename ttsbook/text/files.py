@@ -5,19 +5,20 @@
 # %% auto #0
 __all__ = ['MOST_CHARACTERS', 'read_text']
 
-# %% ../../nbs/internals/text/files.ipynb #bbfb3d49
+# %% ../../nbs/internals/text/files.ipynb #42a1d0aa
+import math
 import os
 import re
 from typing import IO
 
 import charset_normalizer
 
-# %% ../../nbs/internals/text/files.ipynb #e8dfb075
+# %% ../../nbs/internals/text/files.ipynb #7e42437e
 MOST_CHARACTERS = 5_000_000  # War and Peace has about three million
 _MAX_BYTES = 4 * MOST_CHARACTERS + 4  # in UTF-32, with its byte order mark
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
-_MOST_MESS = 0.5  # the library's own limit refuses a short text with many quotes
-_NO_WESTERN_WORD = re.compile("[À-ÿ]{4}")  # it is what another alphabet looks like in cp1252
+# The first that fits is taken. By its own ranking, the library would read a short UTF-8 "£5" as "Â£5".
+_ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]
+_GARBLED = re.compile("[¡-ÿ]{4}|â€|Ã[¡-¿]")  # what another alphabet, or damaged UTF-8, looks like in cp1252
 _DOCUMENT_SIGNATURES = {b"%PDF": "a PDF", b"{\\rtf": "an RTF file", b"PK\3\4": "a Word, EPUB or zip file"}
 _TERMINAL_ESCAPE = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")  # colours, in text piped from a program
 _CONTROL_CHARACTER = re.compile(r"[\0-\x06\x0e-\x19]")
@@ -29,10 +30,9 @@ def _decode_plain_text(content: bytes, name: str) -> str:
         if content.startswith(signature):
             raise ValueError(f"{name} is {kind}, not plain text; save it as a UTF-8 text file")
 
-    best = charset_normalizer.from_bytes(
-        content, cp_isolation=_ENCODINGS, threshold=_MOST_MESS, preemptive_behaviour=False
-    ).best()
-    if best is None or (best.encoding == "cp1252" and _NO_WESTERN_WORD.search(str(best))):
+    matches = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf)
+    best = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
+    if best is None or (best.encoding == "cp1252" and _GARBLED.search(str(best))):
         raise ValueError(f"{name} is not text in UTF-8, UTF-16 or cp1252; save it as UTF-8")
     return str(best)
 

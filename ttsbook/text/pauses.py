@@ -11,13 +11,12 @@ import math
 import re
 from collections.abc import Iterator
 from concurrent.futures import Future, wait
-from contextlib import nullcontext
 from functools import partial
 from typing import NamedTuple
 
+from ..runtime.threads import TaskThread
 from .languages import STOPS
 from .splitting import clean, sentences
-from ..threads import MakeContext, TaskThread
 
 # %% ../../nbs/internals/text/pauses.ipynb #0a63ae34
 LONGEST_PAUSE = 60  # seconds
@@ -59,7 +58,7 @@ def _unfinished_tag(text: str) -> str:
     could_be = any(start.startswith(end) for start in _TAG_STARTS) or _UNFINISHED_PAUSE.fullmatch(end)
     return end if bracket and could_be else ""
 
-# %% ../../nbs/internals/text/pauses.ipynb #9e0b54ac
+# %% ../../nbs/internals/text/pauses.ipynb #253f8332
 TEXT_WAIT = 0.3  # seconds
 _AFTER_A_DIGIT = 4  # times as long
 _STOP = re.compile(rf"(?P<digit>\d)?(?P<stop>[{STOPS}…])[\"')\]”’」』*_]*(?P<space>\s*)$")
@@ -80,9 +79,9 @@ def _patience(tail: str, seconds: float) -> float:
 
 
 class _TimedReader:
-    def __init__(self, fragments: Iterator[str], is_timed: bool, context: MakeContext) -> None:
+    def __init__(self, fragments: Iterator[str], thread: TaskThread | None) -> None:
         self._next = partial(next, fragments, None)
-        self._thread = TaskThread("ttsbook text", context) if is_timed else None
+        self._thread = thread
         self._context = contextvars.copy_context()
         self._coming: Future[str | None] | None = None
 
@@ -99,7 +98,7 @@ class _TimedReader:
         self._coming = None
         return coming.result()
 
-# %% ../../nbs/internals/text/pauses.ipynb #2cdf1485
+# %% ../../nbs/internals/text/pauses.ipynb #5eea110e
 _CLAUSE_END = re.compile(r"\s*(?:\S+\s+){2,}?\S*[,;:—،؛](?=\s)|\s*\S{6,}?[，；：]")
 _SENTENCE_END = re.compile(r"[.?!؟۔।॥]\W*\s|[。！？]|\n\s*\n")
 _TAIL = 200  # characters
@@ -119,13 +118,13 @@ def with_breaks(
     fragments: Iterator[str],
     text_wait: float = TEXT_WAIT,
     first_clause: bool = False,
-    context: MakeContext = nullcontext,
+    thread: TaskThread | None = None,
 ) -> Iterator[str | Break]:
     """`fragments` without their tags, and a `Break` wherever the text so far should be spoken.
 
-    Unless `text_wait` is infinite, they are read on a helper thread, inside `context()`.
+    Unless `text_wait` is infinite, they are read on `thread`, or on a new one.
     """
-    reader = _TimedReader(fragments, text_wait != math.inf, context)
+    reader = _TimedReader(fragments, None if text_wait == math.inf else thread or TaskThread("ttsbook text"))
     held = ""  # what may be the start of a tag
     tail = ""  # the end of the text since the last break
 

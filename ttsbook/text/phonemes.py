@@ -45,11 +45,11 @@ def _ask_espeak(clause: str) -> str:
     known = [symbol for symbol in phonemes if symbol in SYMBOLS]
     return "".join(known).strip()
 
-# %% ../../nbs/internals/text/phonemes.ipynb #abaf7042
+# %% ../../nbs/internals/text/phonemes.ipynb #f4b1f89f
 _LETTER_A = re.compile(
     r"(?:(?i:\b(?:plan|vitamin|type|grade|class|group|option|exhibit|appendix|figure|table|letter|point|series|model"
     r"|section|part|team|room|gate|hepatitis) )A(?= \w)"
-    r"|\bA(?= (?:is|was|has|and|or|to|for|in|of|plus|minus|major|minor|sharp|flat|equals)\b(?!-)))"
+    r"|\bA(?= (?:is|was|has|and|or|to|for|in|of|equals)\b(?!-))|(?<=\bin )A(?= (?:major|minor|sharp|flat)\b))"
     r"|(?<=\b[A-Z][-.])A(?=[-. ]+\w)|(?<=\b[B-HJ-Z] )A(?= [A-Z]\b)|\bA(?= [B-HJ-Z]\b(?![-']))"
 )
 _STUTTER = re.compile(

@@ -25,7 +25,7 @@ from ..codec import HOPS_PER_FRAME, Codec
 from ..loading.files import write_whole
 from ..loading.weights import FORMAT_VERSION, read_config, read_weights, save_weights
 from ..models.tiny.model import untrained_parts
-from ..torch_state import OwnRandomWeights
+from ..runtime.torch_state import OwnRandomWeights
 from .codec import Tape, decoder_step, fit_codebooks, pitch_step
 from .compare import Vocoder, best, by_griffin_lim, compare
 from ttsbook.train.corpus import (

@@ -38,6 +38,7 @@ from .flow import MiniFlow, flow_codes
 from .network import CONTEXT, Cursor, MiniNetwork
 from .prompt import MiniPrompt, make_prompt, text_symbols, transcript_symbols
 from .record import BUNDLED_FLOW, BUNDLED_MINI, MiniOptions
+from ...runtime.torch_state import OwnRandomWeights, usual_settings
 from ...sampling import Redraw, Sampler
 from ...speech import Chunk, Speech
 from ...speed.linear import use_int8
@@ -45,7 +46,6 @@ from ...speed.tuning import tune
 from ...streaming.modes import Memory
 from ...text.phonemes import SYMBOLS
 from ...text.word_times import word_times
-from ...torch_state import OwnRandomWeights, usual_settings
 from ...vocoder.filter import FilterVocoder
 from ...vocoder.source import PitchPredictor
 from ...voice import Voice, integer_codes

@@ -37,6 +37,7 @@ from .fused import TinyBackend
 from .network import END, Cursor, Network
 from .record import TinyOptions
 from .search import likeliest_rhythms
+from ...runtime.torch_state import OwnRandomWeights
 from ...sampling import Sampler
 from ...speech import Chunk
 from ...speed.linear import use_int8
@@ -48,7 +49,6 @@ from ...text.phonemes import SYMBOLS, phonemize, symbol_ids
 from ...text.splitting import clean, cut_to_fit, has_words, turns
 from ...text.verbalizers import splits_a_number
 from ...text.word_times import word_times
-from ...torch_state import OwnRandomWeights
 from ...vocoder.filter import FilterVocoder
 from ...vocoder.source import PitchPredictor
 
