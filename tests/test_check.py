@@ -42,7 +42,7 @@ def test_the_bundled_models_pass(name, skipped, capsys):
     ("file", "wanted", "stages"),
     [
         ("network", "slow.layers.0.attention.qkv.weight", ["speech", "speech, on the plain path"]),
-        ("vocoder", "", ["codec"]),
+        ("codec", "", ["codec"]),
     ],
 )
 def test_a_swapped_tensor(file, wanted, stages, tmp_path, capsys):
@@ -53,8 +53,8 @@ def test_a_swapped_tensor(file, wanted, stages, tmp_path, capsys):
     if wanted:
         other = wanted.replace(".0.", ".3.")
         tensors[wanted], tensors[other] = tensors[other], tensors[wanted]
-    else:  # stored the other way round
-        tensors = {name: tensor.flip(0) if tensor.ndim >= 2 else tensor for name, tensor in tensors.items()}
+    else:  # a matrix that was stored transposed, and read as if it had not been
+        tensors["basis"] = tensors["basis"].T.reshape(tensors["basis"].shape).contiguous()
     save_file(tensors, path, metadata)
     assert failures(path.parent, capsys) == stages
 

@@ -15,7 +15,7 @@ from ttsbook.cli import main
 from ttsbook.loading.hub import Checkpoint
 from ttsbook.testing.miniature import write_miniature
 from ttsbook.train import loop
-from ttsbook.train.clips import find_clips
+from ttsbook.train.clips import _listed, find_clips
 from ttsbook.train.tune_mini import MiniTuner
 from ttsbook.train.tune_qwen3 import Qwen3Tuner, dual_ar_losses
 
@@ -82,6 +82,25 @@ def test_every_bad_clip_is_named_before_anything_is_written(clips, tmp_path):
     assert [fault.split(":")[0].strip() for fault in faults] == ["0.wav", "1.wav", "2.wav", "3.wav"]
     assert "silent" in faults[1] and "does not match" in faults[2] and "too long" in faults[3]
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        '0|"Go," I said.\n1|Yes.',
+        '"0|""Go,"" I said.",,\n1|Yes.,,',
+        '"0"|"""Go,"" I said."\n"1"|"Yes."',
+        'file_name,Text,notes\n0.wav,"""Go,"" I said.",fine\n1.wav,Yes.,loud',
+        '0;"""Go,"" I said."\n1;Yes.',
+        '0\t"""Go,"" I said."\n1\tYes.',
+    ],
+)
+def test_metadata_is_read_however_a_spreadsheet_saved_it(saved, tmp_path):
+    for name in ("0.wav", "1.wav"):
+        (tmp_path / name).touch()
+    (tmp_path / "metadata.csv").write_text(saved)
+    faults = []
+    assert [clip.text for clip in _listed(tmp_path, faults)] == ['"Go," I said.', "Yes."] and not faults
 
 
 def test_a_line_of_metadata_with_no_recording_is_named(clips):

@@ -253,9 +253,6 @@ def test_a_clip_that_was_cut_short_is_read_with_a_warning(suffix):
 
 @pytest.mark.slow
 def test_a_pipeline_does_all_that_its_model_does(mini, batch_sizes):
-    def silent(logits, step):  # the code with which each sentence opens, for ever
-        return logits.index_fill(0, step.history[:1], 1e4) if step.codebook == 0 and step.frame > 0 else logits
-
     with Pipeline("mini") as pipeline:
         narrate("Mind the step.", pipeline, subtitles="a.srt", word_times=True)
         assert Path("a.srt").read_text().split("\n")[2::4] == ["Mind", "the", "step."]
@@ -266,7 +263,7 @@ def test_a_pipeline_does_all_that_its_model_does(mini, batch_sizes):
         together = pipeline.say_batch(["Go on."] * 3, seed=0)
         assert max(batch_sizes) == 3 and together[1].codes.equal(mini.say("Go on.", seed=1).codes)
 
-        ours, theirs = (model.say("Go on then.", seed=0, logits_processor=silent) for model in (pipeline, mini))
+        ours, theirs = (model.say("Yes, yes, yes, yes.", temperature=0) for model in (pipeline, mini))
         assert ours.cut_by == theirs.cut_by == "silence" and ours.codes.equal(theirs.codes)
 
 

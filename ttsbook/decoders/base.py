@@ -64,7 +64,7 @@ class AudioDecoder(Protocol):
     def start(self, context: DecoderContext) -> DecodeStep:
         """A function that decodes one stream, and holds its state."""
 
-# %% ../../nbs/internals/decoders/base.ipynb #705baba0
+# %% ../../nbs/internals/decoders/base.ipynb #d92e9c64
 def checked_sound(audio: np.ndarray) -> np.ndarray:
     """`audio`, if it is all finite. In a file, NaN would be noise at full scale."""
     if not np.isfinite(audio).all():
@@ -88,6 +88,10 @@ class AudioStream:
         if self._step is None or context is not None:
             self._step = self._decoder.start(context or DecoderContext())
         return self._step
+
+    def close(self) -> None:
+        """Let go of the stream's state."""
+        self._step = None
 
     def submit(self, codes: Tensor, context: DecoderContext | None, flush: bool) -> Future[np.ndarray]:
         """`decode` without waiting, for a decoder that `is_remote`."""

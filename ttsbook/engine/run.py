@@ -28,7 +28,7 @@ from .script import Segment
 from .synthesis import Synthesis
 from ..speech import Chunk
 
-# %% ../../nbs/internals/engine/run.ipynb #dd7c400d
+# %% ../../nbs/internals/engine/run.ipynb #7d6b281b
 class Speaking(Protocol):
     """What the run loop needs to know of a model."""
 
@@ -75,7 +75,7 @@ class RunLoop:
 
     def run(self) -> Run:
         """Speak every piece, with the pauses between them."""
-        with closing(self._request.script):
+        with closing(self._request.script), closing(self._audio):
             yield from self._speak_all()
 
     def _speak_all(self) -> Run:

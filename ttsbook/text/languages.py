@@ -28,7 +28,7 @@ def spoken_length(text: str) -> int:
     """The number of English characters that would take as long to say."""
     return len(text) + 2 * len(_WIDE_CHARACTER.findall(text))
 
-# %% ../../nbs/internals/text/languages.ipynb #f21cda84
+# %% ../../nbs/internals/text/languages.ipynb #f9a7557d
 _LATIN = re.compile("[A-Za-zÀ-ɏ]")
 _GREEK_WORD = re.compile("[Ͱ-Ͽ]{3,}")
 _OTHER_SCRIPT = re.compile(f"[\u0400-\u1dff{WIDE}\ufb50-\ufdff]")
@@ -38,6 +38,7 @@ def may_be_english(sentence: str) -> bool:
     """Whether at most a third of it is in another script."""
     if sentence.isascii():
         return True
+    sentence = unicodedata.normalize("NFKC", sentence)  # signs such as ㎡ lie among the Chinese characters
     foreign = "".join(_OTHER_SCRIPT.findall(sentence) + _GREEK_WORD.findall(sentence))
     return 2 * spoken_length(foreign) <= len(_LATIN.findall(sentence))
 

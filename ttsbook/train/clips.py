@@ -5,9 +5,11 @@
 # %% auto #0
 __all__ = ['logger', 'Clip', 'find_clips', 'check_clips']
 
-# %% ../../nbs/internals/train/clips.ipynb #aad1a1f7
+# %% ../../nbs/internals/train/clips.ipynb #418c9e8f
+import csv
 import logging
 import re
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -20,7 +22,7 @@ from ..voice import Voice
 
 logger = logging.getLogger(__name__)
 
-# %% ../../nbs/internals/train/clips.ipynb #34a7058b
+# %% ../../nbs/internals/train/clips.ipynb #a2910c85
 @dataclass(frozen=True)
 class Clip:
     """A recording, and what is said in it, if that is known."""
@@ -54,6 +56,32 @@ def _side_by_side(folder: Path, faults: list[str]) -> list[Clip]:
     return clips
 
 
+_TEXT_COLUMNS = ("normalized_text", "normalised_text", "text", "transcript", "transcription", "sentence")
+
+
+def _fields(line: str, form: str) -> list[str]:
+    if form == "LJSpeech":  # it is not really CSV: a quotation mark in it is only a quotation mark
+        fields = line.split("|")
+    elif form == "one column":  # the same, as a spreadsheet saves it again
+        fields = ",".join(_fields(line, ",")).rstrip(",").split("|")
+    else:
+        fields = next(csv.reader([line[: csv.field_size_limit()]], delimiter=form), [])
+    return fields or [""]
+
+
+def _rows(content: str, names: Collection[str]) -> Iterator[list[str]]:
+    """The fields of each line, in whichever form finds the most of the recordings' `names` in the first lines."""
+    lines = content.split("\n")
+
+    def matches(form: str) -> int:
+        rows = [_fields(line, form) for line in lines[:100]]
+        return sum(len(row) > 1 and row[0].strip() in names for row in rows)
+
+    form = max(["LJSpeech", "|", "one column", ",", ";", "\t"], key=matches)
+    for line in lines:
+        yield [field.strip() for field in _fields(line, form)]
+
+
 def _listed(folder: Path, faults: list[str]) -> list[Clip]:
     recordings = {}
     for path in [*_files(folder, _AUDIO_SUFFIXES), *_files(folder / "wavs", _AUDIO_SUFFIXES)]:
@@ -61,10 +89,15 @@ def _listed(folder: Path, faults: list[str]) -> list[Clip]:
             recordings[name] = path
 
     clips = []
-    for number, line in enumerate(read_text(folder / "metadata.csv").split("\n"), start=1):
-        # It is not really CSV: a quotation mark in it is only a quotation mark.
-        name, *texts = [field.strip() for field in line.split("|")]
-        if name in recordings:
+    text_column = None  # by default, the last that is not empty
+    for number, (name, *texts) in enumerate(_rows(read_text(folder / "metadata.csv"), recordings), start=1):
+        headings = [text.lower().replace(" ", "_") for text in texts]
+        named = [headings.index(heading) for heading in _TEXT_COLUMNS if heading in headings]
+        if number == 1 and named and name not in recordings:
+            text_column = named[0]
+        elif name in recordings:
+            if text_column is not None:
+                texts = texts[text_column : text_column + 1]
             written = [text for text in texts if text]
             clips.append(Clip(recordings[name], _one_line(written[-1]) if written else None))
         elif not texts and name:
