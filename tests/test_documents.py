@@ -130,6 +130,8 @@ def test_a_speaker_may_be_named(tts, tmp_path):
         assert np.array_equal(tts.say(text, seed=0).audio, expected)
     with pytest.raises(ValueError, match=r"no speaker 'jon'.*john"):
         tts.stream("<|speaker:jon|>Hello.")
+    with pytest.raises(ValueError, match="number of one of your clips"):
+        ttsbook.load("mini").stream("<|speaker:john|>Hello.", ttsbook.Voice((expected, 22050), "Hello."))
 
     def made(text, **settings):
         return ttsbook.narrate(io.StringIO(text), tmp_path / "a.wav", model=tts, progress=False, **settings).made

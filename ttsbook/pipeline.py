@@ -118,10 +118,11 @@ class _RemoteStep:
     def __call__(self, codes: Tensor, flush: bool) -> np.ndarray:
         return self.submit(codes, flush).result()
 
-# %% ../nbs/internals/pipeline.ipynb #a3cae276
+# %% ../nbs/internals/pipeline.ipynb #088e4654
 _SHARED_ATTRIBUTES = (
     "name origin files_read network audio_decoder device sample_rate frame_rate voices options_type sampler "
-    "code_sampler needs_voice always_normalizes normalizes_by_default marks_sentences text_grows only_language"
+    "code_sampler needs_voice always_normalizes normalizes_by_default marks_sentences text_grows only_language "
+    "clones_beside_voices"
 )
 
 

@@ -18,7 +18,7 @@ from ..text.preview import normalized
 from ..text.pronunciations import as_respeller
 from ..text.scripts import NOT_ENGLISH, ForeignLetters, is_wholly_foreign
 
-# %% ../../nbs/internals/engine/preparation.ipynb #2795d926
+# %% ../../nbs/internals/engine/preparation.ipynb #04ac7778
 class Reader(Protocol):
     """What a model says of the text that it takes."""
 
@@ -26,6 +26,7 @@ class Reader(Protocol):
     only_language: str | None
     always_normalizes: bool
     marks_sentences: bool
+    clones_beside_voices: bool
 
 
 class Preparation:
@@ -43,6 +44,10 @@ class Preparation:
 
     def _speakable(self, fragments: Iterable[str]) -> Iterator[str]:
         numbers = {name: number for number, name in enumerate(getattr(self._model, "voices", []))}
+        voice = self._options.voice
+        is_built_in = voice is None or isinstance(voice, int) or str(voice).lower() in map(str.lower, numbers)
+        if self._model.clones_beside_voices and not is_built_in:  # the numbers now stand for the caller's clips
+            numbers = {}
         numbered = numbered_speakers(fragments, numbers)
         return numbered if self._foreign_letters is None else self._foreign_letters.left_out_of(numbered)
 
