@@ -89,9 +89,9 @@ website:
           - section: engine
             contents: internals/engine/*.ipynb
           - section: speed
-            contents:
-              - internals/speed/*.ipynb
-              - internals/speed/kernels/*.ipynb
+            contents: internals/speed/*.ipynb
+          - section: speed/kernels
+            contents: internals/speed/kernels/*.ipynb
           - section: server
             contents: internals/server/*.ipynb
           - section: window

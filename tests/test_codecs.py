@@ -145,8 +145,8 @@ def test_mimi_on_its_published_weights_beyond_its_window(tts):
 
     # As quantize="int8" rounds a decoder, but on trained weights.
     use_int16(codec.decoder.back)
-    rounded = codec.decode(codes).audio
-    decibels = 20 * np.log10(np.linalg.norm(expected_audio) / np.linalg.norm(rounded - expected_audio))
-    print(f"in int16, the error is {decibels:.0f} dB below the sound")
-    assert 40 < decibels < 90  # under a hundredth of the sound, and not nothing
-    assert np.array_equal(np.concatenate(list(codec.decode_stream(streamed))), rounded)
+    # A stream's floats differ from the whole's in their last bit, so some of them round the other way.
+    for rounded in (codec.decode(codes).audio, np.concatenate(list(codec.decode_stream(streamed)))):
+        decibels = 20 * np.log10(np.linalg.norm(expected_audio) / np.linalg.norm(rounded - expected_audio))
+        print(f"in int16, the error is {decibels:.0f} dB below the sound")
+        assert 40 < decibels < 90  # under a hundredth of the sound, and not nothing

@@ -160,4 +160,4 @@ def test_on_a_phone_no_page_scrolls_sideways_and_every_stored_view_draws_and_pla
         if page.evaluate(SCROLLS_SIDEWAYS):
             too_wide.append(name)
     assert too_wide == []
-    assert len(kinds) == 9 and page.problems == []
+    assert len(kinds) == 10 and page.problems == []

@@ -20,7 +20,7 @@ from ..speed.capture import cuda_graph
 from ..speed.graphs import RECORDERS
 from .fake_graph import FakeGraph
 
-# %% ../../nbs/internals/testing/fake_cuda.ipynb #838761c8
+# %% ../../nbs/internals/testing/fake_cuda.ipynb #63bd14bb
 class _Stream:
     def __init__(self, number: int) -> None:
         self.cuda_stream = number
@@ -55,7 +55,8 @@ class FakeCuda:
         before = self.current_stream()
         self._threads.stream = stream
         try:
-            yield
+            with torch.device("cpu"):  # any function mode turns off the CPU kernels, which a GPU would not have
+                yield
         finally:
             self._threads.stream = before
 
