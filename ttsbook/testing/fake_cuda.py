@@ -20,7 +20,7 @@ from ..speed.capture import cuda_graph
 from ..speed.graphs import RECORDERS
 from .fake_graph import FakeGraph
 
-# %% ../../nbs/internals/testing/fake_cuda.ipynb #63bd14bb
+# %% ../../nbs/internals/testing/fake_cuda.ipynb #d9c12a78
 class _Stream:
     def __init__(self, number: int) -> None:
         self.cuda_stream = number
@@ -102,9 +102,18 @@ class _Graph:
 def fake_cuda() -> Iterator[FakeCuda]:
     """In this block, steps on a CPU are captured by the code that is meant for a GPU."""
     cuda = FakeCuda()
+
+    class CUDAGraph(_Graph):  # a class, since a library that is imported meanwhile may use it in a type
+        def __init__(self) -> None:
+            super().__init__(cuda)
+
+    class Stream(_Stream):
+        def __init__(self, device: Any = None, priority: int = 0) -> None:
+            super().__init__(cuda.new_stream(device, priority).cuda_stream)
+
     stand_ins: dict[str, Any] = {
-        "CUDAGraph": lambda: _Graph(cuda),
-        "Stream": cuda.new_stream,
+        "CUDAGraph": CUDAGraph,
+        "Stream": Stream,
         "stream": cuda.stream,
         "current_stream": cuda.current_stream,
         "synchronize": cuda.synchronize,
