@@ -18,7 +18,7 @@ from ..text.preview import normalized
 from ..text.pronunciations import as_respeller
 from ..text.scripts import NOT_ENGLISH, ForeignLetters, is_wholly_foreign
 
-# %% ../../nbs/internals/engine/preparation.ipynb #04ac7778
+# %% ../../nbs/internals/engine/preparation.ipynb #08e8182a
 class Reader(Protocol):
     """What a model says of the text that it takes."""
 
@@ -27,6 +27,15 @@ class Reader(Protocol):
     always_normalizes: bool
     marks_sentences: bool
     clones_beside_voices: bool
+
+
+def _speaker_numbers(model: Reader, voice: object) -> dict[str, int]:
+    """The number of each name that a speaker tag may hold."""
+    numbers = {name: number for number, name in enumerate(getattr(model, "voices", []))}
+    if not model.clones_beside_voices or voice is None or isinstance(voice, int):
+        return numbers
+    is_built_in = str(voice).lower() in map(str.lower, numbers)
+    return numbers if is_built_in else {}  # otherwise the numbers stand for the caller's clips
 
 
 class Preparation:
@@ -39,16 +48,12 @@ class Preparation:
         self._options = options
         self._drops_markup = model.always_normalizes or bool(options.normalize)
         self._markup = MarkupFilter()
+        self._speaker_numbers = _speaker_numbers(model, options.voice)
         self._foreign_letters = ForeignLetters() if model.only_language == "en" else None
         self.respeller = None if options.pronounce is None else as_respeller(options.pronounce)
 
     def _speakable(self, fragments: Iterable[str]) -> Iterator[str]:
-        numbers = {name: number for number, name in enumerate(getattr(self._model, "voices", []))}
-        voice = self._options.voice
-        is_built_in = voice is None or isinstance(voice, int) or str(voice).lower() in map(str.lower, numbers)
-        if self._model.clones_beside_voices and not is_built_in:  # the numbers now stand for the caller's clips
-            numbers = {}
-        numbered = numbered_speakers(fragments, numbers)
+        numbered = numbered_speakers(fragments, self._speaker_numbers)
         return numbered if self._foreign_letters is None else self._foreign_letters.left_out_of(numbered)
 
     def plain_whole(self, text: str) -> str:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Segment', 'Script']
 
-# %% ../../nbs/internals/engine/script.ipynb #8c663f71
+# %% ../../nbs/internals/engine/script.ipynb #b342d083
 import threading
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -16,12 +16,13 @@ from .preparation import Preparation
 from ..runtime.threads import TaskThread
 from ..runtime.torch_state import callers_modes
 from ..text.fragments import TAG
+from ..text.html import PARAGRAPH_BREAK
 from ..text.packing import SPEAKER_TAG
 from ..text.pauses import Break, split_at_breaks, with_breaks
 from ..text.splitting import has_words
 from ..text.written_words import Respelled, count_letters
 
-# %% ../../nbs/internals/engine/script.ipynb #5ed8f1bd
+# %% ../../nbs/internals/engine/script.ipynb #cc67857f
 class Segment(NamedTuple):
     """So many seconds of silence, and then some text, if there is any more."""
 
@@ -30,8 +31,6 @@ class Segment(NamedTuple):
 
 
 _LONGEST_TAG = 120  # characters
-
-_PARAGRAPH_BREAK = "\n\n"
 
 
 class Script:
@@ -85,7 +84,7 @@ class Script:
         for part in parts:
             if isinstance(part, Break):
                 pause += part.seconds
-                self._note(_PARAGRAPH_BREAK)
+                self._note(PARAGRAPH_BREAK)
                 continue
 
             part = "".join(self._with_respellings([part]))
@@ -120,7 +119,7 @@ class Script:
             for fragment in self._with_respellings(self.preparation.plain_arriving(until_a_break())):
                 self._note(fragment)
                 yield fragment
-            self._note(_PARAGRAPH_BREAK)
+            self._note(PARAGRAPH_BREAK)
             self.complete = not ended_by
 
         while ended_by:

@@ -144,7 +144,7 @@ def _one_for_each(texts: Sequence[str], voice: Any, seed: Any) -> Iterable[tuple
         raise ValueError(f"there are {len(texts)} texts, but {len(voices)} voices and {len(seeds)} seeds")
     return zip(texts, voices, seeds, strict=True)
 
-# %% ../../nbs/internals/engine/text_to_speech.ipynb #2edd2fde
+# %% ../../nbs/internals/engine/text_to_speech.ipynb #0049b1c4
 class TextToSpeech(ABC):
     """What `ttsbook.load` returns. A family sets the attributes below, and writes `start`."""
 
@@ -222,7 +222,7 @@ class TextToSpeech(ABC):
     @usual_settings()
     def run(self, request: Request[Any]) -> Run:
         """The generator that a scheduler resumes. A bad request fails here, before it is resumed."""
-        if self.makes_sound:
+        if self.audio_decoder is not None:
             return Delivery(self, request).of(self.bare_run(request))
 
         for name in ("speed", "sample_rate"):
@@ -245,11 +245,6 @@ class TextToSpeech(ABC):
     def can_clone(self) -> bool:
         """Whether it takes a clip to imitate."""
         return False
-
-    @property
-    def makes_sound(self) -> bool:
-        """Whether its chunks have audio as well as codes."""
-        return self.audio_decoder is not None
 
     def row(self, text: str | Iterable[str], whole: bool = False, **settings: Any) -> Row:
         """A row for a `Scheduler` of your own, with the settings of `stream`."""

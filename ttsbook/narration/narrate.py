@@ -47,7 +47,7 @@ from ..text.scripts import NOT_ENGLISH, is_wholly_foreign
 from ..text.splitting import has_words
 from ..voice import Voice, as_voice
 
-# %% ../../nbs/internals/narration/narrate.ipynb #12bee98e
+# %% ../../nbs/internals/narration/narrate.ipynb #c86e9f5f
 _FIRST_NAMED = 10**9  # a tag that names a built-in voice gets a number from here on, clear of those of `voices`
 
 
@@ -58,13 +58,19 @@ def _planned(tts: TextToSpeech, text: str, respell: Respeller, speed: float) -> 
     if tts.only_language != "en":
         return lines
 
-    foreign = [line for line in lines if is_wholly_foreign(line.spoken)]
-    if len(foreign) == len(lines):
+    english: list[Line] = []
+    foreign: list[Line] = []
+    for line in lines:
+        if is_wholly_foreign(line.spoken):
+            foreign.append(line)
+        else:
+            english.append(line)
+    if not english:
         raise ValueError(NOT_ENGLISH)
     if foreign:
         skipped = f"{len(foreign)} of the sentences, such as {foreign[0].written[:40]!r}"
         warnings.warn(f"this model speaks only English, so it skips {skipped}", stacklevel=3)
-    return [line for line in lines if not is_wholly_foreign(line.spoken)]
+    return english
 
 
 def _choose_voices(
@@ -95,7 +101,7 @@ def _choose_voices(
         warnings.warn("with no clip to imitate, each sentence may come in another voice; give a voice", stacklevel=3)
     return chosen
 
-# %% ../../nbs/internals/narration/narrate.ipynb #33d7b0c8
+# %% ../../nbs/internals/narration/narrate.ipynb #6bb6c451
 def _run_fingerprint(tts: TextToSpeech, seed: int, settings: Mapping[str, Any]) -> tuple[list[object], list[str]]:
     """What every key of a run has in common, and the names of what had to be left out of it."""
     left_out = []
@@ -132,10 +138,11 @@ def _jobs(
     speaker_voices: Mapping[int | None, Any],
     run_fingerprint: Sequence[Any],
     takes: Takes,
+    is_single_use: bool,
 ) -> list[Job]:
     model, _, settings = run_fingerprint
     files = files_fingerprint(tts)
-    is_single_use = not (takes.folder / "narration.json").exists()
+
     has_other_files = (
         not is_single_use and files is not None and first_files_of(takes.folder, key_of(model), files) != files
     )
@@ -296,7 +303,7 @@ def _cues(sentences: Sequence[Sentence], word_times: bool) -> Iterator[Cue]:
         else:
             yield sentence.start, sentence.end, sentence.text
 
-# %% ../../nbs/internals/narration/narrate.ipynb #62d3c58e
+# %% ../../nbs/internals/narration/narrate.ipynb #f41323b9
 _Path = str | os.PathLike[str]
 
 
@@ -375,7 +382,7 @@ def narrate(
         _log.warning("%s, so every sentence is made, and this run cannot be resumed", reason)
 
     with open_takes(folder, settings.get("sample_rate", tts.sample_rate), single_use=bool(left_out)) as takes:
-        jobs = _jobs(tts, lines, speaker_voices, run_fingerprint, takes)
+        jobs = _jobs(tts, lines, speaker_voices, run_fingerprint, takes, is_single_use=bool(left_out))
         before = [takes.get(job.key) for job in jobs]
 
         # 3. Make what is missing. A run that was killed may have made some of the retakes already.
